@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Builds one-layer images from folders and hands them to containerd. Nothing is ever pulled.
+
+import_image() { # NAME ROOTFS [JSON array: the entry point]
+  local work layer
+  [[ -d $2 ]] || die "$2 is not a folder"
+  work=$(mktemp -d -p "$STATE")
+  tar -C "$2" --owner=0 --group=0 --mode=a+rX -cf "$work/layer.tar" .
+  layer=$(sha256sum <"$work/layer.tar" | cut -d' ' -f1)
+  cat >"$work/config.json" <<E
+{"architecture": "$(dpkg --print-architecture)", "os": "linux",
+ "config": {"Env": ["PATH=/usr/bin:/bin"], "Entrypoint": ${3:-null}},
+ "rootfs": {"type": "layers", "diff_ids": ["sha256:$layer"]}}
+E
+  echo "[{\"Config\":\"config.json\",\"RepoTags\":[\"$1\"],\"Layers\":[\"layer.tar\"]}]" >"$work/manifest.json"
+  tar -C "$work" -c . | on_node ctr images import - >/dev/null
+  rm -rf "$work"
+}
+
+# A fixed list and not ldd's, so that a binary which needs more than glibc fails to start.
+add_glibc() { # ROOTFS
+  local libc loader
+  libc=$(ldd /bin/sh | awk '$1 == "libc.so.6" {print $3}')
+  loader=$(ldd /bin/sh | awk '$1 ~ /ld-linux/ {print $1}')
+  cp --parents -L "$loader" "${libc%/*}"/lib{c.so.6,m.so.6,dl.so.2,pthread.so.0,rt.so.1} "$1"
+}
+
+add_busybox() { # ROOTFS
+  local applet
+  install -D "$TOOLS/bin/busybox" "$1/bin/busybox"
+  for applet in $("$1/bin/busybox" --list); do
+    [[ -e $1/bin/$applet ]] || ln -s busybox "$1/bin/$applet"
+  done
+}
+
+import_images() {
+  local root=$STATE/images
+  mkdir -p "$root"/{workload,submeter}
+
+  add_busybox "$root/workload"
+  import_image localhost/pause:e2e "$root/workload" '["sleep", "inf"]'
+  add_glibc "$root/workload"
+  install -D -t "$root/workload/usr/bin" "$BUILD/sim/bin/gpu-load"
+  import_image localhost/workload:e2e "$root/workload"
+
+  add_glibc "$root/submeter"
+  install -D -t "$root/submeter/usr/bin" "$BUILD/bin/submeter"
+  import_image localhost/submeter:e2e "$root/submeter" '["submeter"]'
+}
