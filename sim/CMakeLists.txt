@@ -1,0 +1,50 @@
+# The simulated NVIDIA driver: sim/lib and sim/bin in the build folder. See docs/simulator.md.
+find_package(nlohmann_json REQUIRED)
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim/lib")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim/bin")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+if(NOT SUBMETER_SANITIZE)
+  # It is mounted into images that have nothing but glibc.
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()
+
+add_library(sim_model STATIC model/card.cpp model/ring.cpp model/time_slicing.cpp)
+target_include_directories(sim_model PUBLIC "${SUBMETER_ROOT}" "${SUBMETER_ROOT}/src")
+
+add_library(sim_state STATIC state/connection.cpp state/state.cpp)
+target_link_libraries(sim_state PUBLIC sim_model)
+
+# Linked like NVIDIA's: a preloaded library can't capture its calls to itself (-Bsymbolic), and an image
+# without libpthread and libdl can't load it. It is never unloaded, because its descriptors stay open.
+function(add_driver_library target name exports)
+  add_library(${target} SHARED ${ARGN})
+  set(map "${CMAKE_CURRENT_SOURCE_DIR}/${exports}")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LINK_DEPENDS "${map}")
+  target_link_options(${target} PRIVATE "LINKER:-Bsymbolic,-z,nodelete,-z,separate-code,--version-script=${map}")
+  target_link_libraries(${target} PRIVATE sim_state
+                        "-Wl,--push-state,--no-as-needed,-l:libpthread.so.0,-l:libdl.so.2,--pop-state")
+endfunction()
+
+add_driver_library(sim_nvml nvidia-ml nvml/exports.map nvml/call.cpp nvml/identity.cpp
+                   nvml/missing_symbols.cpp nvml/processes.cpp nvml/readings.cpp nvml/system.cpp)
+add_driver_library(sim_cuda cuda cuda/exports.map cuda/context.cpp cuda/errors.cpp cuda/launch.cpp
+                   cuda/memory.cpp)
+
+# simctl checks function names against those that src/abi declares, all of which are simulated.
+set(nvml_header "${SUBMETER_ROOT}/src/abi/nvml.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${nvml_header}")
+file(READ "${nvml_header}" declarations)
+string(REGEX MATCHALL " nvml[A-Za-z0-9_]+\\(" names "${declarations}")
+string(REGEX REPLACE " ([A-Za-z0-9_]+)\\(;?" "\"\\1\",\n" names "${names}")
+file(CONFIGURE OUTPUT nvml_functions.inc CONTENT "${names}")
+
+add_executable(simctl tools/new_state.cpp tools/scenario.cpp tools/simctl.cpp)
+target_include_directories(simctl PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(simctl PRIVATE sim_state nlohmann_json::nlohmann_json)
+# The JSON parser is slow to optimise, and fast enough without.
+set_source_files_properties(tools/scenario.cpp PROPERTIES COMPILE_OPTIONS -Og)
+
+add_executable(gpu-load tools/gpu_load.cpp)
+target_include_directories(gpu-load PRIVATE "${SUBMETER_ROOT}/src")
+target_link_libraries(gpu-load PRIVATE sim_cuda)

@@ -1,0 +1,77 @@
+// NVML's lists of running processes: three kinds, each in three versions.
+#include <cstring>
+
+#include "sim/nvml/call.h"
+
+namespace submeter::abi {
+
+using namespace sim;
+
+namespace {
+
+constexpr unsigned kNoInstance = 0xFFFFFFFF;
+constexpr unsigned kComputeList = kCompute | kMpsServer;
+
+// The longest entry that any driver writes; each shorter one is a prefix of it.
+struct LongEntry {
+  nvmlProcessInfo_v2_t info;
+  unsigned long long protected_memory;
+};
+
+std::vector<LongEntry> entries_of(Device& d, unsigned kinds) {
+  const bool translate = d.driver.state().version.translates_list_pids();
+  std::vector<LongEntry> entries;
+  for (const Process& process : d.gpu.card.processes()) {
+    if (!process.running || (process.kinds & kinds) == 0) continue;
+    if (d.instance != kWholeCard && process.instance != d.instance) continue;
+    const std::optional<unsigned> pid = translate ? d.driver.visible_pid(d.index, process) : process.pid;
+    if (!pid) continue;
+    const bool in_mig = process.instance != kWholeCard;
+    entries.push_back({{*pid, process.memory_known ? process.memory_bytes : NVML_VALUE_NOT_AVAILABLE,
+                        in_mig ? d.gpu.instances[process.instance].gpu_instance_id : kNoInstance,
+                        in_mig ? 0 : kNoInstance}});
+  }
+  return entries;
+}
+
+std::size_t entry_size(int version, const DriverVersion& driver) {
+  if (version == 1) return sizeof(nvmlProcessInfo_v1_t);
+  return version == 3 && driver.has_long_v3_entries() ? sizeof(LongEntry) : sizeof(nvmlProcessInfo_v2_t);
+}
+
+nvmlReturn_t list(const char* function, unsigned kinds, int version, nvmlDevice_t device, unsigned* count,
+                  void* infos) {
+  return device_call(function, device, kProcessList, [&](Device& d) {
+    if (count == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+    if (d.lacks_permission()) return NVML_ERROR_NO_PERMISSION;
+    const std::vector<LongEntry> entries = entries_of(d, kinds);
+    const unsigned capacity = *count;
+    *count = static_cast<unsigned>(entries.size());
+    if (capacity < entries.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
+    if (infos == nullptr && !entries.empty()) return NVML_ERROR_INVALID_ARGUMENT;
+    const std::size_t size = entry_size(version, d.driver.state().version);
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      std::memcpy(static_cast<char*>(infos) + i * size, &entries[i], size);
+    }
+    return NVML_SUCCESS;
+  });
+}
+
+}  // namespace
+
+#define SUBMETER_PROCESS_LISTS(name, kinds)                                                   \
+  nvmlReturn_t name(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v1_t* infos) {      \
+    return list(__func__, kinds, 1, device, count, infos);                                    \
+  }                                                                                           \
+  nvmlReturn_t name##_v2(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v2_t* infos) { \
+    return list(__func__, kinds, 2, device, count, infos);                                    \
+  }                                                                                           \
+  nvmlReturn_t name##_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {    \
+    return list(__func__, kinds, 3, device, count, infos);                                    \
+  }
+
+SUBMETER_PROCESS_LISTS(nvmlDeviceGetComputeRunningProcesses, kComputeList)
+SUBMETER_PROCESS_LISTS(nvmlDeviceGetGraphicsRunningProcesses, kGraphics)
+SUBMETER_PROCESS_LISTS(nvmlDeviceGetMPSComputeRunningProcesses, kMpsClient)
+
+}  // namespace submeter::abi

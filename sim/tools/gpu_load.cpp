@@ -1,0 +1,159 @@
+// gpu-load: a process that holds memory and keeps a card busy, through the CUDA driver's public calls.
+#include <getopt.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "abi/cuda.h"
+
+namespace {
+
+using namespace submeter::abi;
+
+constexpr const char* kUsage =
+    "usage: gpu-load [--gpu INDEX|UUID] [--memory-mib N] [--busy PERCENT] [--seconds S] [--exit-code N]\n"
+    "Prints \"ready\" once it holds its memory. Runs for S seconds, or until SIGTERM or SIGINT.\n";
+
+constexpr const char* kSpinPtx = R"(.version 6.0
+.target sm_50
+.address_size 64
+.visible .entry spin(.param .u64 nanoseconds) {
+  .reg .u64 %end, %now;
+  .reg .pred %early;
+  ld.param.u64 %end, [nanoseconds];
+  mov.u64 %now, %globaltimer;
+  add.u64 %end, %end, %now;
+again:
+  mov.u64 %now, %globaltimer;
+  setp.lt.u64 %early, %now, %end;
+  @%early bra again;
+  ret;
+})";
+
+constexpr double kTickSeconds = 0.05;
+constexpr double kMaxDebtSeconds = 1;
+
+struct Options {
+  double memory_mib = 0;
+  double busy_percent = 0;
+  double seconds = HUGE_VAL;
+  int exit_code = 0;
+};
+
+[[noreturn]] void fail(int status, const std::string& message) {
+  std::fprintf(stderr, "gpu-load: %s\n", message.c_str());
+  std::exit(status);
+}
+
+void check(CUresult result, const char* step) {
+  if (result == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  cuGetErrorName(result, &name);
+  fail(1, std::string("cannot ") + step + ": " + (name != nullptr ? name : "an unknown CUDA error"));
+}
+
+double number(const option& flag, long highest, bool whole) {
+  char* end = nullptr;
+  const double value = std::strtod(optarg, &end);
+  const bool in_range = value >= 0 && value <= static_cast<double>(highest);
+  if (end == optarg || *end != '\0' || !in_range || (whole && value != std::floor(value))) {
+    fail(2, std::string("--") + flag.name + " takes a " + (whole ? "whole " : "") + "number from 0 to " +
+                std::to_string(highest) + ", not \"" + optarg + "\"");
+  }
+  return value;
+}
+
+Options parse(int argc, char** argv) {
+  const option flags[] = {{"gpu", required_argument, nullptr, 'g'},
+                          {"memory-mib", required_argument, nullptr, 'm'},
+                          {"busy", required_argument, nullptr, 'b'},
+                          {"seconds", required_argument, nullptr, 's'},
+                          {"exit-code", required_argument, nullptr, 'e'},
+                          {"help", no_argument, nullptr, 'h'},
+                          {}};
+  Options options;
+  for (int key = 0, i = 0; (key = getopt_long(argc, argv, "", flags, &i)) != -1;) {
+    if (key == 'g') setenv("CUDA_VISIBLE_DEVICES", optarg, 1);
+    if (key == 'm') options.memory_mib = number(flags[i], 1 << 30, true);
+    if (key == 'b') options.busy_percent = number(flags[i], 100, false);
+    if (key == 's') options.seconds = number(flags[i], 1'000'000'000, false);
+    if (key == 'e') options.exit_code = static_cast<int>(number(flags[i], 255, true));
+    if (key == 'h' || key == '?') {
+      std::fputs(kUsage, key == 'h' ? stdout : stderr);
+      std::exit(key == 'h' ? 0 : 2);
+    }
+  }
+  if (optind < argc) fail(2, std::string("unexpected argument \"") + argv[optind] + "\"; see --help");
+  return options;
+}
+
+CUfunction start_cuda(const Options& options) {
+  check(cuInit(0), "find the GPU (check --gpu, the *_VISIBLE_DEVICES variables and SUBMETER_SIM_DIR)");
+  CUdevice device = 0;
+  check(cuDeviceGet(&device, 0), "open the GPU");
+  CUcontext context = nullptr;
+  check(cuDevicePrimaryCtxRetain(&context, device), "create a context");
+  check(cuCtxSetCurrent(context), "use the context");
+  if (options.memory_mib > 0) {
+    CUdeviceptr memory = 0;
+    check(cuMemAlloc_v2(&memory, static_cast<std::size_t>(options.memory_mib) << 20), "allocate the memory");
+  }
+  CUmodule module = nullptr;
+  check(cuModuleLoadData(&module, kSpinPtx), "load the kernel");
+  CUfunction spin = nullptr;
+  check(cuModuleGetFunction(&spin, module, "spin"), "find the kernel");
+  return spin;
+}
+
+// Each tick queues the work that is due by the next one, so a late wake-up or a neighbour costs it
+// no share. The events keep the queue a few ticks long when the card can't keep up.
+void run(const Options& options, CUfunction spin, const sigset_t& stop_signals) {
+  std::array<CUevent, 6> events{};
+  for (CUevent& event : events) check(cuEventCreate(&event, 0), "create an event");
+  const auto start = std::chrono::steady_clock::now();
+  const auto elapsed = [&] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  double covered = 0;
+  for (std::size_t tick = 0; elapsed() < options.seconds; ++tick) {
+    const double due = std::min(elapsed() + (options.busy_percent > 0 ? kTickSeconds : 60), options.seconds);
+    if (options.busy_percent > 0 && due > covered) {
+      CUevent event = events[tick % events.size()];
+      check(cuEventSynchronize(event), "wait for a kernel");
+      auto nanoseconds =
+          static_cast<std::uint64_t>(std::min(due - covered, kMaxDebtSeconds) * options.busy_percent * 1e7);
+      void* parameters[] = {&nanoseconds};
+      check(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters, nullptr), "launch a kernel");
+      check(cuEventRecord(event, nullptr), "record an event");
+      covered = due;
+    }
+    const auto nap_ns = static_cast<long>(std::max(due - elapsed(), 0.0) * 1e9);
+    const timespec nap{nap_ns / 1'000'000'000, nap_ns % 1'000'000'000};
+    if (sigtimedwait(&stop_signals, nullptr, &nap) > 0) return;
+  }
+  check(cuCtxSynchronize(), "wait for the last kernels");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const Options options = parse(argc, argv);
+  // Blocked and waited for, since a container's first process gets no signal's default action.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  sigprocmask(SIG_BLOCK, &stop_signals, nullptr);
+
+  CUfunction spin = start_cuda(options);
+  std::puts("ready");
+  std::fflush(stdout);
+  run(options, spin, stop_signals);
+  return options.exit_code;
+}
