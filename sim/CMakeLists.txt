@@ -27,7 +27,8 @@ function(add_driver_library target name exports)
 endfunction()
 
 add_driver_library(sim_nvml nvidia-ml nvml/exports.map nvml/call.cpp nvml/identity.cpp
-                   nvml/missing_symbols.cpp nvml/processes.cpp nvml/readings.cpp nvml/system.cpp)
+                   nvml/missing_symbols.cpp nvml/nvidia_smi.cpp nvml/processes.cpp nvml/readings.cpp
+                   nvml/system.cpp nvml/unsupported.cpp)
 add_driver_library(sim_cuda cuda cuda/exports.map cuda/context.cpp cuda/errors.cpp cuda/launch.cpp
                    cuda/memory.cpp)
 

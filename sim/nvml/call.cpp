@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <ctime>
 
@@ -99,6 +100,15 @@ nvmlReturn_t on_device(Connection& connection, const char* function, nvmlDevice_
 nvmlDevice_t make_handle(const State& state, int index, int instance) {
   return reinterpret_cast<nvmlDevice_t>(std::uintptr_t{state.generation} << 16 | (index + 1) << 8 |
                                         (instance + 1));
+}
+
+nvmlPciInfo_t pci_info(const Gpu& gpu, int index) {
+  const auto bus = static_cast<unsigned char>(index + 1);
+  nvmlPciInfo_t pci{
+      .bus = bus, .pciDeviceId = gpu.product.pci_device_id, .pciSubSystemId = gpu.product.pci_subsystem_id};
+  std::snprintf(pci.busIdLegacy, sizeof pci.busIdLegacy, "0000:%02X:00.0", bus);
+  std::snprintf(pci.busId, sizeof pci.busId, "00000000:%02X:00.0", bus);
+  return pci;
 }
 
 nvmlReturn_t open_session(const char* function) {

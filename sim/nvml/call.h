@@ -39,6 +39,7 @@ abi::nvmlReturn_t device_call(const char* function, abi::nvmlDevice_t handle, Du
 abi::nvmlReturn_t find_device(const char* function, abi::nvmlDevice_t* handle, abi::nvmlReturn_t if_none,
                               const std::function<bool(const Gpu&, int index, int instance)>& matches);
 abi::nvmlDevice_t make_handle(const State& state, int index, int instance);
+abi::nvmlPciInfo_t pci_info(const Gpu& gpu, int index);
 
 template <class T>
 abi::nvmlReturn_t put(T* out, const std::type_identity_t<T>& value) {

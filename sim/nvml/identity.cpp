@@ -1,7 +1,6 @@
 // NVML calls that find a card or a MIG instance and say what it is.
 #include <strings.h>
 
-#include <cstdio>
 #include <cstring>
 
 #include "sim/nvml/call.h"
@@ -9,19 +8,6 @@
 namespace submeter::abi {
 
 using namespace sim;
-
-namespace {
-
-nvmlPciInfo_t pci_info(const Gpu& gpu, int index) {
-  const auto bus = static_cast<unsigned char>(index + 1);
-  nvmlPciInfo_t pci{
-      .bus = bus, .pciDeviceId = gpu.product.pci_device_id, .pciSubSystemId = gpu.product.pci_subsystem_id};
-  std::snprintf(pci.busIdLegacy, sizeof pci.busIdLegacy, "0000:%02X:00.0", bus);
-  std::snprintf(pci.busId, sizeof pci.busId, "00000000:%02X:00.0", bus);
-  return pci;
-}
-
-}  // namespace
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
   return find_device(__func__, device, NVML_ERROR_INVALID_ARGUMENT,

@@ -1,18 +1,20 @@
 // NVML's lists of running processes: three kinds, each in three versions.
+#include "sim/nvml/processes.h"
+
+#include <algorithm>
 #include <cstring>
 
 #include "sim/nvml/call.h"
 
-namespace submeter::abi {
+namespace submeter::sim {
 
-using namespace sim;
+using namespace abi;
 
 namespace {
 
 constexpr unsigned kNoInstance = 0xFFFFFFFF;
-constexpr unsigned kComputeList = kCompute | kMpsServer;
 
-// The longest entry that any driver writes; each shorter one is a prefix of it.
+// Every layout is a prefix of this one, or this one and then padding.
 struct LongEntry {
   nvmlProcessInfo_v2_t info;
   unsigned long long protected_memory;
@@ -34,13 +36,17 @@ std::vector<LongEntry> entries_of(Device& d, unsigned kinds) {
   return entries;
 }
 
-std::size_t entry_size(int version, const DriverVersion& driver) {
-  if (version == 1) return sizeof(nvmlProcessInfo_v1_t);
-  return version == 3 && driver.has_long_v3_entries() ? sizeof(LongEntry) : sizeof(nvmlProcessInfo_v2_t);
+std::size_t entry_size(ListLayout layout, const DriverVersion& driver) {
+  if (layout == ListLayout::kV1) return sizeof(nvmlProcessInfo_v1_t);
+  if (layout == ListLayout::kNvidiaSmi) return sizeof(LongEntry) + 4096;
+  if (layout == ListLayout::kV3 && driver.has_long_v3_entries()) return sizeof(LongEntry);
+  return sizeof(nvmlProcessInfo_v2_t);
 }
 
-nvmlReturn_t list(const char* function, unsigned kinds, int version, nvmlDevice_t device, unsigned* count,
-                  void* infos) {
+}  // namespace
+
+nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout layout, nvmlDevice_t device,
+                            unsigned* count, void* infos) {
   return device_call(function, device, kProcessList, [&](Device& d) {
     if (count == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
     if (d.lacks_permission()) return NVML_ERROR_NO_PERMISSION;
@@ -49,25 +55,31 @@ nvmlReturn_t list(const char* function, unsigned kinds, int version, nvmlDevice_
     *count = static_cast<unsigned>(entries.size());
     if (capacity < entries.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
     if (infos == nullptr && !entries.empty()) return NVML_ERROR_INVALID_ARGUMENT;
-    const std::size_t size = entry_size(version, d.driver.state().version);
+    const std::size_t size = entry_size(layout, d.driver.state().version);
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      std::memcpy(static_cast<char*>(infos) + i * size, &entries[i], size);
+      char* slot = static_cast<char*>(infos) + i * size;
+      std::memset(slot, 0, size);
+      std::memcpy(slot, &entries[i], std::min(size, sizeof(LongEntry)));
     }
     return NVML_SUCCESS;
   });
 }
 
-}  // namespace
+}  // namespace submeter::sim
+
+namespace submeter::abi {
+
+using namespace sim;
 
 #define SUBMETER_PROCESS_LISTS(name, kinds)                                                   \
   nvmlReturn_t name(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v1_t* infos) {      \
-    return list(__func__, kinds, 1, device, count, infos);                                    \
+    return list_processes(__func__, kinds, ListLayout::kV1, device, count, infos);            \
   }                                                                                           \
   nvmlReturn_t name##_v2(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v2_t* infos) { \
-    return list(__func__, kinds, 2, device, count, infos);                                    \
+    return list_processes(__func__, kinds, ListLayout::kV2, device, count, infos);            \
   }                                                                                           \
   nvmlReturn_t name##_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {    \
-    return list(__func__, kinds, 3, device, count, infos);                                    \
+    return list_processes(__func__, kinds, ListLayout::kV3, device, count, infos);            \
   }
 
 SUBMETER_PROCESS_LISTS(nvmlDeviceGetComputeRunningProcesses, kComputeList)

@@ -23,6 +23,22 @@ double limit_milliwatts(const Gpu& gpu) {
   return gpu.product.limit_watts * 1000;
 }
 
+// Scope 0 is the card itself, and scope 1 the module around it.
+std::optional<double> field_milliwatts(const Device& d, const nvmlFieldValue_t& field) {
+  if (d.instance != kWholeCard || field.scopeId != 0) return std::nullopt;
+  switch (field.fieldId) {
+    case NVML_FI_DEV_POWER_AVERAGE:
+    case NVML_FI_DEV_POWER_INSTANT:
+      return d.gpu.card.power_watts() * 1000;
+    case NVML_FI_DEV_POWER_DEFAULT_LIMIT:
+    case NVML_FI_DEV_POWER_CURRENT_LIMIT:
+    case NVML_FI_DEV_POWER_REQUESTED_LIMIT:
+      return limit_milliwatts(d.gpu);
+    default:
+      return std::nullopt;
+  }
+}
+
 // A pid that can't be translated, because its process has ended or is out of sight, stays the host's.
 unsigned sample_pid(Device& d, const Share& share) {
   const Process* process = d.gpu.card.find(share.owner);
@@ -72,6 +88,21 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
   return card_reading(__func__, device, celsius, [](Gpu& gpu) {
     return std::lerp(gpu.product.idle_celsius, gpu.product.busy_celsius,
                      gpu.card.ring().latest_percent() / 100.0);
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* values) {
+  return device_call(__func__, device, kQuery, [&](Device& d) {
+    if (values == nullptr || count < 0) return NVML_ERROR_INVALID_ARGUMENT;
+    for (nvmlFieldValue_t& field : std::span(values, count)) {
+      const std::optional<double> milliwatts = field_milliwatts(d, field);
+      field.timestamp = d.gpu.card.now().count() / 1000;
+      field.latencyUsec = 0;
+      field.valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+      field.nvmlReturn = milliwatts ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+      field.value.ullVal = std::llround(milliwatts.value_or(0));
+    }
+    return NVML_SUCCESS;
   });
 }
 

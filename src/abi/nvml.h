@@ -56,6 +56,11 @@ inline constexpr unsigned int NVML_DEVICE_MIG_ENABLE = 1;
 inline constexpr unsigned int NVML_DEVICE_NAME_V2_BUFFER_SIZE = 96;
 inline constexpr unsigned int NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96;
 inline constexpr unsigned int NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE = 80;
+inline constexpr unsigned int NVML_FI_DEV_POWER_AVERAGE = 185;
+inline constexpr unsigned int NVML_FI_DEV_POWER_INSTANT = 186;
+inline constexpr unsigned int NVML_FI_DEV_POWER_DEFAULT_LIMIT = 189;
+inline constexpr unsigned int NVML_FI_DEV_POWER_CURRENT_LIMIT = 190;
+inline constexpr unsigned int NVML_FI_DEV_POWER_REQUESTED_LIMIT = 192;
 // NVIDIA's macro is the int -1; this is what it becomes in usedGpuMemory.
 inline constexpr unsigned long long NVML_VALUE_NOT_AVAILABLE = ~0ULL;
 
@@ -114,6 +119,16 @@ union nvmlValue_t {
 struct nvmlSample_t {
   unsigned long long timeStamp;
   nvmlValue_t sampleValue;
+};
+
+struct nvmlFieldValue_t {
+  unsigned int fieldId;
+  unsigned int scopeId;
+  long long timestamp;
+  long long latencyUsec;
+  nvmlValueType_t valueType;
+  nvmlReturn_t nvmlReturn;
+  nvmlValue_t value;
 };
 
 struct nvmlUtilization_t {
@@ -176,6 +191,7 @@ nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned int* 
 nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned int* milliwatts);
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor,
                                       unsigned int* celsius);
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* values);
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* utilization);
 nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t type, unsigned long long last_seen,

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "abi/nvml.h"
+#include "sim/model/card.h"
+
+namespace submeter::sim {
+
+inline constexpr unsigned kComputeList = kCompute | kMpsServer;
+
+enum class ListLayout { kV1, kV2, kV3, kNvidiaSmi };
+
+// Lists the running processes that have one of `kinds`, under NVML's sizing protocol.
+abi::nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout layout,
+                                 abi::nvmlDevice_t device, unsigned* count, void* infos);
+
+}  // namespace submeter::sim
