@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.25)
+file(STRINGS VERSION version)
+project(submeter VERSION ${version} LANGUAGES C CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+
+include(CheckPIESupported)
+check_pie_supported()
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(sim)

@@ -1,0 +1,35 @@
+# One library for each layer. scripts/check_layers.py checks who includes whom.
+function(submeter_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(submeter_${name} STATIC ${sources})
+  target_link_libraries(submeter_${name} PUBLIC ${LAYER_USES})
+endfunction()
+
+submeter_layer(base USES third_party)
+target_include_directories(submeter_base PUBLIC .)
+target_compile_definitions(submeter_base PUBLIC SUBMETER_VERSION="${PROJECT_VERSION}")
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/pod_resources.pb.cc ${generated}/pod_resources.grpc.pb.cc
+  COMMAND ${PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR}/kube --cpp_out=${generated} --grpc_out=${generated}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} pod_resources.proto
+  DEPENDS kube/pod_resources.proto)
+add_library(kubelet_protocol STATIC ${generated}/pod_resources.pb.cc ${generated}/pod_resources.grpc.pb.cc)
+target_include_directories(kubelet_protocol SYSTEM PUBLIC ${generated})
+target_compile_options(kubelet_protocol PRIVATE -w)
+target_link_libraries(kubelet_protocol PUBLIC third_party)
+
+submeter_layer(http USES submeter_base)
+submeter_layer(nvml USES submeter_base)
+submeter_layer(host USES submeter_base)
+submeter_layer(kube USES submeter_http kubelet_protocol)
+submeter_layer(meter USES submeter_nvml submeter_host submeter_kube)
+submeter_layer(expose USES submeter_meter)
+submeter_layer(exporter USES submeter_expose)
+
+add_executable(submeter cli/main.cpp cli/exporter.cpp)
+target_link_libraries(submeter PRIVATE submeter_exporter)
+set_target_properties(submeter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace submeter::cli {
+
+constexpr int kFailure = 1;
+constexpr int kUsageError = 2;
+
+// Each takes its own name as argv[0], and returns the exit status.
+int exporter_main(int argc, char** argv);
+
+}  // namespace submeter::cli

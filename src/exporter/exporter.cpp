@@ -1,0 +1,77 @@
+#include "exporter/exporter.h"
+
+#include <malloc.h>
+#include <pthread.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/log.h"
+#include "exporter/loops.h"
+#include "exporter/routes.h"
+
+namespace submeter::exporter {
+namespace {
+
+template <typename Body>
+void spawn(std::string name, Body body) {
+  std::thread([name = std::move(name), body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name.c_str());
+    body();
+  }).detach();
+}
+
+void start_threads(State& state) {
+  if (state.options.per_pod) {
+    state.pids.refresh();
+    spawn("kubelet", [&state] { poll_kubelet(state); });
+    spawn("log-names", [&state] { poll_log_names(state); });
+    spawn("api-server", [&state] { watch_api_server(state); });
+  } else {
+    base::log_info("per-container series are off; --enable-per-pod-gpu-util turns them on");
+  }
+  spawn("nvml", [&state] {
+    unsigned threads = 0;
+    state.driver.supervise([&](const nvml::Api& api, unsigned cards) {
+      state.board.expect_cards(cards);
+      for (; threads < cards; ++threads) {
+        spawn(fmt::format("gpu-{}", threads),
+              [&state, &api, index = threads] { poll_card(state, api, index); });
+      }
+    });
+  });
+  spawn("housekeeping", [&state] { keep_house(state); });
+}
+
+}  // namespace
+
+base::Result<> run(Options options) {
+  mallopt(M_ARENA_MAX, 2);  // glibc would give each thread an arena, and each arena keeps its own free pages
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGHUP, SIG_IGN);
+  sigset_t stop;
+  sigemptyset(&stop);
+  for (const int number : {SIGTERM, SIGINT, SIGQUIT}) sigaddset(&stop, number);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);  // before any thread starts, so that all inherit it
+
+  static State& state = *new State(std::move(options));
+  auto server = http::Server::listen(state.options.address,
+                                     [](const http::Request& request) { return route(state, request); });
+  if (!server) return base::fail(server.error());
+
+  spawn("http", [server = std::move(*server)] {
+    base::log_info(
+        fmt::format("submeter {} is listening on http://{}", SUBMETER_VERSION, server->address().text()));
+    start_threads(state);
+    // An early scrape waits in the listen queue for a moment, rather than get an empty answer.
+    const base::Instant deadline = state.started + std::chrono::milliseconds(500);
+    state.sources.await_first_reports(deadline, Source::kNvml);
+    state.board.await_first_polls(deadline);
+    server->run();
+  });
+  int received = 0;
+  sigwait(&stop, &received);
+  return {};
+}
+
+}  // namespace submeter::exporter

@@ -1,0 +1,142 @@
+#include "exporter/loops.h"
+
+#include <algorithm>
+#include <random>
+#include <thread>
+
+#include "exporter/identifier.h"
+#include "host/log_names.h"
+#include "kube/pod_resources.h"
+#include "kube/pod_watch.h"
+#include "nvml/card_reader.h"
+
+namespace submeter::exporter {
+namespace {
+
+using namespace std::chrono_literals;
+using meter::Directory;
+
+// Sleeps until the next multiple of `period` since the start. Loops that share a beat wake the CPU once.
+void await_beat(const State& state, base::Duration period) {
+  std::this_thread::sleep_for(period - (base::steady_now() - state.started) % period);
+}
+
+}  // namespace
+
+void poll_card(State& state, const nvml::Api& api, unsigned index) {
+  const Options& options = state.options;
+  nvml::CardReader reader(api, index, {options.per_pod, options.collect_interval}, base::now);
+  Identifier identifier(options.proc_root);
+  for (unsigned last_generation = 0;; await_beat(state, options.poll_interval)) {
+    const unsigned generation = state.driver.enter(index);
+    if (std::exchange(last_generation, generation) != generation) reader.detach();
+    auto reading = reader.read();
+    state.driver.leave(index, {generation, reading ? abi::NVML_SUCCESS : reading.error()});
+
+    if (!reading) {
+      const base::Error why{api.describe(reading.error()),
+                            "check the card with nvidia-smi, and the kernel's log for Xid errors"};
+      // The end of the session is logged once, as the nvml source's failure.
+      state.board.record_failure(index,
+                                 nvml::ends_session(reading.error()) ? std::nullopt : std::optional(why));
+      continue;
+    }
+    meter::Poll poll{base::now(), std::move(*reading)};
+    if (options.per_pod) {
+      poll = identifier.identify(reader.info(), std::move(poll.reading), state.pids.scope(), poll.now);
+      state.pids.set_fit(index, identifier.pids_fit());
+      state.sources.await_first_reports(state.started + 150ms);  // so that the first scrape has names
+    }
+    state.board.record(reader.info(), poll);
+  }
+}
+
+void poll_kubelet(State& state) {
+  kube::PodResourcesClient kubelet(state.options.kubelet_socket);
+  for (;; await_beat(state, 2 * state.options.poll_interval)) {
+    const auto holdings = kubelet.list();
+    state.board.edit_directory([&](Directory& directory) {
+      holdings ? directory.replace_holdings(*holdings) : directory.replace_holdings({});
+    });
+    state.sources.report(Source::kKubelet, holdings ? base::Result<>() : base::fail(holdings.error()));
+  }
+}
+
+void poll_log_names(State& state) {
+  host::LogFolder folder(state.options.container_log_dir);
+  for (;; await_beat(state, state.options.poll_interval)) {
+    auto logs = folder.read_if_changed();
+    state.board.edit_directory([&](Directory& directory) {
+      if (logs && *logs) directory.replace_logs(std::move(**logs));
+      directory.set_logs_current(logs.has_value());
+    });
+    state.sources.report(Source::kLogNames, logs ? base::Result<>() : base::fail(logs.error()));
+  }
+}
+
+void watch_api_server(State& state) {
+  const Options& options = state.options;
+  Board& board = state.board;
+  const auto report = [&](const base::Result<>& result) {
+    board.edit_directory([&](Directory& directory) { directory.set_pods_current(result.has_value()); });
+    state.sources.report(Source::kApiServer, result);
+  };
+  // A pod's host name is the pod's, and a watch of a node by that name would find nothing, for ever.
+  base::Result<> node_is_right;
+  const auto check_node = [&](bool has_pods) {
+    node_is_right = {};
+    if (has_pods || !options.node_is_guessed || !options.kubeconfig.empty()) return;
+    node_is_right = base::fail({fmt::format("no pod runs on a node named \"{}\"", options.node),
+                                "set NODE_NAME from spec.nodeName on the exporter's container"});
+  };
+  kube::PodWatch watch(
+      [&] {
+        return options.kubeconfig.empty() ? kube::load_in_cluster_config()
+                                          : kube::load_kubeconfig(options.kubeconfig);
+      },
+      options.node,
+      {.replace_all =
+           [&](std::vector<kube::Pod> pods) {
+             check_node(!pods.empty());
+             board.edit_directory([&](Directory& directory) { directory.replace_pods(std::move(pods)); });
+           },
+       .put =
+           [&](kube::Pod pod) {
+             board.edit_directory([&](Directory& directory) { directory.put_pod(std::move(pod)); });
+           },
+       .remove =
+           [&](const kube::Pod& pod) {
+             board.edit_directory([&](Directory& directory) {
+               directory.put_pod(pod);  // its last state can name a container that we have not heard of
+               directory.remove_pod(pod.uid);
+             });
+           },
+       .watching = [&] { report(node_is_right); }});
+
+  constexpr base::Duration kFirstPause = 200ms;
+  constexpr base::Duration kLongestPause = 10s;
+  std::minstd_rand random(std::random_device{}());
+  for (base::Duration pause = kFirstPause;; pause = std::min(pause * 2, kLongestPause)) {
+    const base::Instant began = base::steady_now();
+    const base::Result<> ended = watch.follow();
+    if (!ended)
+      report(ended);
+    else if (base::steady_now() - began > 1s)
+      pause = kFirstPause;
+    std::this_thread::sleep_for(base::scaled(pause, std::uniform_real_distribution(0.5, 1.0)(random)));
+  }
+}
+
+void keep_house(State& state) {
+  constexpr base::Duration kSweepEvery = 2 * meter::kLongestHold;  // a name outlasts any wait for it
+  for (base::Instant last_sweep = state.started;;) {
+    await_beat(state, state.options.poll_interval);
+    state.board.expire_stale_cards();
+    if (state.options.per_pod) state.pids.refresh();
+    if (base::steady_now() - last_sweep < kSweepEvery) continue;
+    state.board.edit_directory([](Directory& directory) { directory.sweep(); });
+    last_sweep = base::steady_now();
+  }
+}
+
+}  // namespace submeter::exporter

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "base/units.h"
+#include "http/address.h"
+
+namespace submeter::exporter {
+
+struct Options {
+  http::Address address{"", 9400};
+  bool per_pod = false;
+  std::chrono::milliseconds collect_interval{30'000};
+  std::chrono::milliseconds poll_interval{1000};
+  std::string proc_root = "/proc";
+  std::string container_log_dir = "/var/log/containers";
+  std::string kubelet_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
+  std::string kubeconfig;  // empty: the pod's service account
+  std::string node;
+  bool node_is_guessed = false;  // it is only the host's name
+
+  // A card that has not answered for this long is down, and its figures are dropped.
+  [[nodiscard]] base::Duration stale_after() const { return 3 * poll_interval + std::chrono::seconds(2); }
+};
+
+}  // namespace submeter::exporter

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "exporter/board.h"
+#include "exporter/driver_session.h"
+#include "exporter/options.h"
+#include "exporter/pid_status.h"
+#include "exporter/sources.h"
+
+namespace submeter::exporter {
+
+// What the exporter's threads share. It lives as long as the process: see exporter/exporter.h.
+struct State {
+  explicit State(Options chosen) : options(std::move(chosen)) {}
+
+  const Options options;
+  const base::Instant started = base::steady_now();
+  Sources sources{options.per_pod};
+  PidStatus pids{sources, options.proc_root};
+  DriverSession driver{sources, options.poll_interval};
+  Board board{{options.collect_interval, options.stale_after()}};
+};
+
+}  // namespace submeter::exporter

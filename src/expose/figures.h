@@ -1,0 +1,27 @@
+// Every figure that we expose, once: the metrics and the JSON are both written from these tables.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "expose/text_writer.h"
+#include "meter/snapshot.h"
+
+namespace submeter::expose {
+
+template <typename Row>
+struct Figure {
+  std::string_view metric;
+  std::string_view json_key;
+  TextWriter::Type type;
+  std::string_view help;
+  std::optional<double> (*value)(const Row&);
+};
+
+std::span<const Figure<meter::CardSnapshot>> card_figures();
+std::span<const Figure<meter::ContainerSnapshot>> container_figures();
+
+std::string_view reason(nvml::Gap gap);
+
+}  // namespace submeter::expose

@@ -1,0 +1,83 @@
+#include "expose/prometheus.h"
+
+#include <vector>
+
+#include "expose/figures.h"
+#include "expose/text_writer.h"
+
+namespace submeter::expose {
+namespace {
+
+constexpr auto kGauge = TextWriter::Type::kGauge;
+
+template <typename Row>
+using Labelled = std::vector<std::pair<std::string, const Row*>>;
+
+template <typename Row>
+void write_figures(TextWriter& out, std::span<const Figure<Row>> figures, const Labelled<Row>& rows) {
+  for (const Figure<Row>& figure : figures) {
+    out.family(figure.metric, figure.type, figure.help);
+    for (const auto& [row_labels, row] : rows) {
+      if (const auto value = figure.value(*row)) out.series(row_labels, *value);
+    }
+  }
+}
+
+void write_status(TextWriter& out, const meter::Snapshot& snapshot,
+                  const Labelled<meter::CardSnapshot>& cards) {
+  out.family("submeter_build_info", kGauge, "The exporter's version. Always 1.");
+  out.series(labels({{"version", SUBMETER_VERSION}}), 1);
+
+  out.family("submeter_source_up", kGauge, "Whether a source of data works. The log says why one doesn't.");
+  for (const meter::SourceStatus& source : snapshot.sources) {
+    out.series(labels({{"source", source.name}}), source.problem ? 0 : 1);
+  }
+  out.family("submeter_gpu_info", kGauge, "What and where the card is. Always 1.");
+  for (const auto& [card_labels, card] : cards) {
+    const nvml::CardInfo& info = card->info;
+    if (info.uuid.empty()) continue;
+    out.series(
+        card_labels + ',' +
+            labels({{"node", snapshot.node}, {"model", info.model}, {"driver_version", info.driver_version}}),
+        1);
+  }
+  out.family("submeter_gpu_up", kGauge, "0 while the card is lost or its calls fail or hang.");
+  for (const auto& [card_labels, card] : cards) out.series(card_labels, card->up ? 1 : 0);
+
+  out.family("submeter_gpu_reading_missing", kGauge,
+             "A reading that the card's latest poll lacked, and why. Always 1.");
+  for (const auto& [card_labels, card] : cards) {
+    for (const auto& [reading, why] : card->missing) {
+      out.series(card_labels + ',' + labels({{"reading", reading}, {"reason", reason(why)}}), 1);
+    }
+  }
+}
+
+}  // namespace
+
+std::string to_prometheus(const meter::Snapshot& snapshot) {
+  Labelled<meter::CardSnapshot> cards;
+  Labelled<meter::ContainerSnapshot> containers;
+  constexpr size_t kNameAndValue = 80;
+  size_t size = 8192 + snapshot.cards.size() * 4096;
+  for (const auto& card : snapshot.cards) {
+    const std::string card_labels =
+        labels({{"gpu", std::to_string(card->info.index)}, {"uuid", card->info.uuid}});
+    cards.emplace_back(card_labels, card.get());
+    for (const meter::ContainerSnapshot& container : card->containers) {
+      const base::ContainerName& name = container.name;
+      containers.emplace_back(
+          card_labels + ',' +
+              labels({{"namespace", name.ns}, {"pod", name.pod}, {"container", name.container}}),
+          &container);
+      size += (containers.back().first.size() + kNameAndValue) * container_figures().size();
+    }
+  }
+  TextWriter out(size);
+  write_status(out, snapshot, cards);
+  write_figures(out, card_figures(), cards);
+  write_figures(out, container_figures(), containers);
+  return out.take();
+}
+
+}  // namespace submeter::expose

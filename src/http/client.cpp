@@ -1,0 +1,195 @@
+#include "http/client.h"
+
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/asio/connect.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/write.hpp>
+
+namespace submeter::http {
+namespace {
+
+namespace net = boost::asio;
+namespace message = boost::beast::http;
+using ErrorCode = boost::system::error_code;
+using TcpSocket = net::ip::tcp::socket::rebind_executor<net::io_context::executor_type>::other;
+
+// A blocking stream, with or without TLS, in which every call ends by one deadline.
+class Transport {
+ public:
+  void allow(std::chrono::seconds time) { deadline_ = std::chrono::steady_clock::now() + time; }
+
+  ErrorCode connect(const Address& address) {
+    ErrorCode error;
+    const auto found = net::ip::tcp::resolver(io_).resolve(address.host, std::to_string(address.port),
+                                                           net::ip::tcp::resolver::numeric_service, error);
+    if (error) return error;
+    net::async_connect(socket_, found, [&error](ErrorCode result, const auto&) { error = result; });
+    wait(error);
+    if (error) return error;
+    // A watch is silent for minutes. Probes find a peer that has vanished in under one.
+    for (const auto& [option, value] : {std::pair{TCP_KEEPIDLE, 15}, {TCP_KEEPINTVL, 5}, {TCP_KEEPCNT, 3}}) {
+      setsockopt(socket_.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+    }
+    socket_.set_option(net::socket_base::keep_alive(true), error);
+    return error;
+  }
+
+  base::Result<> start_tls(const Tls& tls, const std::string& host) {
+    net::ssl::context context(net::ssl::context::tls_client);
+    SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+    ErrorCode error;
+    tls.ca.empty() ? context.set_default_verify_paths(error)
+                   : context.add_certificate_authority(net::buffer(tls.ca), error);
+    if (error) return base::fail("the certificate authority is not PEM: {}", error.message());
+    if (!tls.certificate.empty()) {
+      context.use_certificate_chain(net::buffer(tls.certificate), error);
+      if (!error) context.use_private_key(net::buffer(tls.key), net::ssl::context::pem, error);
+      if (error) return base::fail("the client certificate or its key is unusable: {}", error.message());
+    }
+    tls_.emplace(socket_, context);
+    const std::string& name = tls.server_name.empty() ? host : tls.server_name;
+    if (net::ip::make_address(name, error); error)
+      SSL_set_tlsext_host_name(tls_->native_handle(), name.c_str());
+    if (tls.verify) {
+      tls_->set_verify_mode(net::ssl::verify_peer);
+      tls_->set_verify_callback(net::ssl::host_name_verification(name));
+    }
+    tls_->async_handshake(net::ssl::stream_base::client, [&error](ErrorCode result) { error = result; });
+    wait(error);
+    if (error) return base::fail("TLS with {} failed: {}", name, error.message());
+    return {};
+  }
+
+  // These four are what Beast asks of a stream.
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers, ErrorCode& error) {
+    const net::mutable_buffer first = *net::buffer_sequence_begin(buffers);
+    return transfer(error, [first](auto& stream, auto done) { stream.async_read_some(first, done); });
+  }
+  template <typename Buffers>
+  size_t write_some(const Buffers& buffers, ErrorCode& error) {
+    const std::vector<net::const_buffer> all(net::buffer_sequence_begin(buffers),
+                                             net::buffer_sequence_end(buffers));
+    return transfer(error, [&all](auto& stream, auto done) { stream.async_write_some(all, done); });
+  }
+  template <typename Buffers>
+  size_t read_some(const Buffers&);
+  template <typename Buffers>
+  size_t write_some(const Buffers&);
+
+ private:
+  template <typename Start>
+  size_t transfer(ErrorCode& error, Start start) {
+    size_t size = 0;
+    const auto done = [&](ErrorCode result, size_t count) {
+      std::tie(error, size) = std::pair(result, count);
+    };
+    tls_ ? start(*tls_, done) : start(socket_, done);
+    wait(error);
+    if (error == net::ssl::error::stream_truncated)
+      error = net::error::eof;  // HTTP's framing tells if it was
+    return size;
+  }
+
+  void wait(ErrorCode& error) {
+    io_.restart();
+    io_.run_until(deadline_);
+    if (io_.stopped()) return;
+    socket_.close(error);
+    io_.run();
+    error = net::error::timed_out;
+  }
+
+  std::chrono::steady_clock::time_point deadline_;
+  net::io_context io_{1};
+  TcpSocket socket_{io_};
+  std::optional<net::ssl::stream<TcpSocket&>> tls_;
+};
+
+class StreamedReply final : public Reply {
+ public:
+  explicit StreamedReply(const Get& request) : limit_(request.max_body_bytes) {
+    parser_.body_limit(limit_);
+    buffer_.reserve(block_.size());  // Beast reads as much at a time as there is room for
+  }
+
+  base::Result<> open(const Get& request) {
+    const Address& address = request.server.address;
+    transport_.allow(std::chrono::seconds(15));
+    ErrorCode error = transport_.connect(address);
+    if (error) return base::fail("cannot connect: {}", error.message());
+    if (request.server.tls) {
+      if (auto started = transport_.start_tls(request.tls, address.host); !started) return started;
+    }
+    message::request<message::empty_body> get(message::verb::get, request.server.path + request.target, 11);
+    get.set(message::field::host, address.text());
+    get.set(message::field::user_agent, "submeter/" SUBMETER_VERSION);
+    get.set(message::field::accept, "application/json");
+    if (!request.bearer_token.empty())
+      get.set(message::field::authorization, "Bearer " + request.bearer_token);
+    message::write(transport_, get, error);
+    if (!error) message::read_header(transport_, buffer_, parser_, error);
+    if (error) return base::fail(describe(error));
+    transport_.allow(request.deadline);
+    return {};
+  }
+
+  [[nodiscard]] unsigned status() const override { return parser_.get().result_int(); }
+  [[nodiscard]] std::optional<base::Error> failure() const override { return failure_; }
+
+ protected:
+  int_type underflow() override {
+    while (!failure_ && !parser_.is_done()) {
+      auto& body = parser_.get().body();
+      body.data = block_.data();
+      body.size = block_.size();
+      ErrorCode error;
+      message::read_some(transport_, buffer_, parser_, error);
+      if (error && error != message::error::need_buffer) failure_ = describe(error);
+      if (body.size == block_.size()) continue;
+      setg(block_.data(), block_.data(), block_.data() + block_.size() - body.size);
+      return traits_type::to_int_type(block_[0]);
+    }
+    return traits_type::eof();
+  }
+
+ private:
+  [[nodiscard]] base::Error describe(ErrorCode error) const {
+    if (error == message::error::body_limit) return {fmt::format("the reply is over {} bytes", limit_), {}};
+    return {"no complete reply: " + error.message(), {}};
+  }
+
+  Transport transport_;
+  size_t limit_;
+  boost::beast::flat_buffer buffer_{size_t{64} * 1024};
+  message::response_parser<message::buffer_body> parser_;
+  std::array<char, size_t{16} * 1024> block_{};
+  std::optional<base::Error> failure_;
+};
+
+}  // namespace
+
+base::Result<std::unique_ptr<Reply>> get(const Get& request) {
+  const std::string& token = request.bearer_token;
+  if (token.size() > 32768 || std::any_of(token.begin(), token.end(), [](char c) { return c <= ' '; })) {
+    return base::fail("the token is not one word of at most 32768 characters");
+  }
+  try {
+    auto reply = std::make_unique<StreamedReply>(request);
+    if (const auto opened = reply->open(request); !opened) return base::fail(opened.error());
+    return std::unique_ptr<Reply>(std::move(reply));
+  } catch (const boost::system::system_error& error) {  // Asio's constructors, when descriptors run out
+    return base::fail("{}", error.what());
+  }
+}
+
+}  // namespace submeter::http

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "base/clock.h"
+
+namespace submeter::http {
+
+// Any pod can reach the port, so everything that a client can make us spend has a bound. docs/exporter.md
+// states these.
+constexpr std::uint32_t kMaxHeaderBytes = 16 * 1024;
+constexpr size_t kMaxConnections = 128;
+constexpr size_t kMaxUnsentBytesPerPeer = size_t{4} << 20;
+constexpr std::chrono::seconds kRequestTimeout{5};
+constexpr std::chrono::seconds kResponseTimeout{10};
+constexpr std::chrono::seconds kIdleTimeout{120};
+constexpr int kRequestsPerSecond = 20;
+constexpr int kRequestBurst = 100;
+
+// Allows each peer a burst of requests, and then a steady rate.
+class RateLimiter {
+ public:
+  bool admit(const std::string& peer, base::Instant now);
+
+ private:
+  std::unordered_map<std::string, base::Instant> paid_until_;
+  base::Instant next_sweep_;
+};
+
+}  // namespace submeter::http

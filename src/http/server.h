@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "http/address.h"
+
+namespace submeter::http {
+
+struct Request {
+  std::string_view path;  // without the query
+  // From 127.0.0.1 or ::1. The rest of 127/8 doesn't count: service meshes forward other pods' traffic
+  // from there.
+  bool local = false;
+};
+
+struct Response {
+  unsigned status = 200;
+  std::string body;
+  std::string_view content_type = "text/plain; charset=utf-8";
+};
+
+// Answers GET and HEAD on one thread, within the bounds of http/limits.h. The handler must not block.
+class Server {
+ public:
+  using Handler = std::function<Response(const Request&)>;
+
+  static base::Result<std::unique_ptr<Server>> listen(const Address& address, Handler handler);
+  virtual ~Server() = default;
+
+  // Where it listens, with the port that the kernel chose for port 0.
+  [[nodiscard]] virtual Address address() const = 0;
+  // Serves for as long as the process lives.
+  virtual void run() = 0;
+};
+
+}  // namespace submeter::http

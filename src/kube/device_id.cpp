@@ -1,0 +1,47 @@
+#include "kube/device_id.h"
+
+#include "base/text.h"
+
+namespace submeter::kube {
+namespace {
+
+std::string_view before(std::string_view text, std::string_view separator) {
+  return text.substr(0, text.find(separator));
+}
+
+std::vector<std::string> keys_of_number(std::string_view digits) {
+  const auto minor = base::parse_number<unsigned>(digits);
+  return minor ? std::vector{key_of_minor(*minor)} : std::vector<std::string>();
+}
+
+}  // namespace
+
+std::string key_of_minor(unsigned minor) {
+  return "nvidia" + std::to_string(minor);
+}
+
+std::vector<std::string> keys_of_device_id(std::string_view id) {
+  id = before(before(id, "::"), "/");  // a replica, or GKE's and old MIG's parts of a card
+  if (id.starts_with("nvidia")) return keys_of_number(id.substr(6));
+  if (id.starts_with("MIG-GPU-")) id.remove_prefix(4);
+  if (!id.starts_with("GPU-") && !id.starts_with("MIG-")) return {};
+  std::vector<std::string> keys{std::string(id)};
+  // HAMi appends "-<replica>". A UUID's own last group can be all digits too, but is 12 long.
+  const size_t dash = id.rfind('-');
+  if (dash > 3 && id.size() - dash <= 6 && base::parse_number<unsigned>(id.substr(dash + 1))) {
+    keys.emplace_back(id.substr(0, dash));
+  }
+  return keys;
+}
+
+std::vector<std::string> keys_of_claimed_device(std::string_view driver, std::string_view device,
+                                                const std::vector<std::string_view>& cdi_names) {
+  for (const std::string_view name : cdi_names) {  // "vendor/class=GPU-<uuid>"
+    if (auto keys = keys_of_device_id(name.substr(name.find('=') + 1)); !keys.empty()) return keys;
+  }
+  // NVIDIA's driver calls a card "gpu-<minor>", and a MIG instance "gpu-<minor>-mig-...".
+  if (driver != "gpu.nvidia.com" || !device.starts_with("gpu-")) return {};
+  return keys_of_number(before(device.substr(4), "-"));
+}
+
+}  // namespace submeter::kube

@@ -1,0 +1,20 @@
+// A device key names a card in one of three ways: "GPU-<uuid>", "MIG-<uuid>" or "nvidia<minor>".
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace submeter::kube {
+
+// The keys that a device plugin's id can stand for, whatever the resource is called. None for a device that
+// is not an NVIDIA GPU. docs/attribution.md lists the forms.
+std::vector<std::string> keys_of_device_id(std::string_view id);
+
+// The same for a device of a DRA claim.
+std::vector<std::string> keys_of_claimed_device(std::string_view driver, std::string_view device,
+                                                const std::vector<std::string_view>& cdi_names);
+
+std::string key_of_minor(unsigned minor);
+
+}  // namespace submeter::kube

@@ -1,0 +1,184 @@
+#include "kube/pod_json.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "base/text.h"
+
+namespace submeter::kube {
+namespace {
+
+using Json = nlohmann::json;
+using Step = Json::parse_event_t;
+
+constexpr int kMaxDepth = 100;
+constexpr std::string_view kMirror = "kubernetes.io/config.mirror";
+constexpr std::string_view kHamiDevices = "hami.io/vgpu-devices-allocated";
+
+// Everything else is dropped while parsing, environments and managed fields above all.
+constexpr auto kKeptKeys = std::to_array<std::string_view>({"annotations",
+                                                            "code",
+                                                            "containerID",
+                                                            "containerStatuses",
+                                                            "containers",
+                                                            "continue",
+                                                            "ephemeralContainerStatuses",
+                                                            "ephemeralContainers",
+                                                            "initContainerStatuses",
+                                                            "initContainers",
+                                                            "items",
+                                                            "lastState",
+                                                            "message",
+                                                            "metadata",
+                                                            "name",
+                                                            "namespace",
+                                                            "object",
+                                                            "phase",
+                                                            "resourceVersion",
+                                                            "running",
+                                                            "spec",
+                                                            "state",
+                                                            "status",
+                                                            "terminated",
+                                                            "type",
+                                                            "uid",
+                                                            kMirror,
+                                                            kHamiDevices});
+
+bool keep(int depth, Step step, const Json& parsed) {
+  if (depth > kMaxDepth) throw std::length_error(fmt::format("nested deeper than {} levels", kMaxDepth));
+  return step != Step::key ||
+         std::ranges::find(kKeptKeys, parsed.get_ref<const std::string&>()) != kKeptKeys.end();
+}
+
+// A missing or mistyped field reads as empty: one odd pod must not cost the others their names.
+const Json& at(const Json& object, std::string_view key) {
+  static const Json kNothing;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : kNothing;
+}
+
+std::string text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+std::string container_id(const Json& status) {
+  const std::string id = text(at(status, "containerID"));
+  return id.substr(id.rfind('/') + 1);
+}
+
+void apply_status(const Json& status, Pod& pod) {
+  const std::string name = text(at(status, "name"));
+  auto container = std::ranges::find(pod.containers, name, &Container::name);
+  if (container == pod.containers.end()) container = pod.containers.insert(container, {.name = name});
+  const Json& state = at(status, "state");
+  const Json& last_end = at(at(status, "lastState"), "terminated");
+  container->id = container_id(status);
+  container->previous_id = container_id(last_end);
+  if (state.contains("running")) {
+    container->state = Container::State::kRunning;
+  } else if (state.contains("terminated") || !last_end.is_null()) {
+    container->state = Container::State::kEnded;
+  }
+}
+
+// "<uuid>,<type>,<memory>,<cores>:" for each device, and ";" after each container's devices. Whether the
+// init containers have entries depends on HAMi's version.
+void apply_hami_devices(std::string_view annotation, size_t init_count, Pod& pod) {
+  if (annotation.ends_with(';')) annotation.remove_suffix(1);
+  const auto entries = base::split(annotation, ';');
+  const size_t first = entries.size() == pod.containers.size() ? 0 : init_count;
+  for (size_t i = 0; i < entries.size() && first + i < pod.containers.size(); ++i) {
+    for (const std::string_view device : base::split(entries[i], ':')) {
+      const std::string_view uuid = device.substr(0, device.find_first_of(",["));
+      if (uuid.starts_with("GPU-")) pod.containers[first + i].assigned_uuids.emplace_back(uuid);
+    }
+  }
+}
+
+Pod to_pod(const Json& json) {
+  const Json& metadata = at(json, "metadata");
+  const Json& annotations = at(metadata, "annotations");
+  Pod pod{.uid = text(at(metadata, "uid")),
+          .ns = text(at(metadata, "namespace")),
+          .name = text(at(metadata, "name"))};
+  // Only a config hash, never a UID: an annotation must not let a pod take another's usage.
+  const std::string hash = text(at(annotations, kMirror));
+  pod.cgroup_uid = hash.size() == 32 && base::is_hex(hash) ? hash : pod.uid;
+
+  const auto add = [&](std::string_view kind) {
+    for (const Json& spec : at(at(json, "spec"), kind))
+      pod.containers.push_back({.name = text(at(spec, "name"))});
+    return pod.containers.size();
+  };
+  const size_t init_count = add("initContainers");
+  add("containers");
+  apply_hami_devices(text(at(annotations, kHamiDevices)), init_count, pod);
+  add("ephemeralContainers");
+
+  const Json& status = at(json, "status");
+  for (const auto* kind : {"initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"}) {
+    for (const Json& entry : at(status, kind)) apply_status(entry, pod);
+  }
+  if (const std::string phase = text(at(status, "phase")); phase == "Succeeded" || phase == "Failed") {
+    for (Container& container : pod.containers) container.state = Container::State::kEnded;
+  }
+  return pod;
+}
+
+template <typename Input>
+base::Result<Json> parse(Input& input, const Json::parser_callback_t& callback) {
+  try {
+    return Json::parse(input, callback);
+  } catch (const Json::exception& error) {  // its own text would quote the input, which can hold a secret
+    return base::fail("the reply is not JSON (error {})", error.id);
+  } catch (const std::length_error& error) {
+    return base::fail("the reply is {}", error.what());
+  }
+}
+
+}  // namespace
+
+base::Result<PodPage> parse_pod_list(std::istream& json) {
+  PodPage page;
+  bool in_items = false;
+  const auto list = parse(json, [&](int depth, Step step, Json& parsed) {
+    if (depth == 1 && step == Step::key) in_items = parsed == "items";
+    if (!in_items || depth != 2 || step != Step::object_end) return keep(depth, step, parsed);
+    page.pods.push_back(to_pod(parsed));
+    return false;
+  });
+  if (!list) return base::fail(list.error());
+  if (!list->contains("items")) return base::fail("the reply is not a list of pods");
+  page.resource_version = text(at(at(*list, "metadata"), "resourceVersion"));
+  page.next = text(at(at(*list, "metadata"), "continue"));
+  return page;
+}
+
+base::Result<PodEvent> parse_pod_event(std::string_view json) {
+  const auto parsed = parse(json, keep);
+  if (!parsed) return base::fail(parsed.error());
+  const std::string type = text(at(*parsed, "type"));
+  const Json& object = at(*parsed, "object");
+  PodEvent event{.resource_version = text(at(at(object, "metadata"), "resourceVersion"))};
+  if (type == "ADDED" || type == "MODIFIED" || type == "DELETED") {
+    event.type = type == "DELETED" ? PodEvent::Type::kDelete : PodEvent::Type::kPut;
+    event.pod = to_pod(object);
+  } else if (type == "ERROR") {
+    event.type = PodEvent::Type::kError;
+    event.code = at(object, "code").is_number_unsigned() ? at(object, "code").get<unsigned>() : 0;
+    event.message = text(at(object, "message"));
+  } else if (type != "BOOKMARK") {
+    return base::fail("the reply is not a watch event");
+  }
+  return event;
+}
+
+std::string parse_status_message(std::string_view json) {
+  const auto status = parse(json, keep);
+  return status ? text(at(*status, "message")) : std::string();
+}
+
+}  // namespace submeter::kube

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "meter/accounts.h"
+#include "meter/directory.h"
+#include "meter/idle_power.h"
+#include "meter/poll.h"
+#include "meter/snapshot.h"
+
+namespace submeter::meter {
+
+// Turns one card's polls into its snapshots. It reads no clock and does no I/O.
+class CardMeter {
+ public:
+  struct Options {
+    base::Duration window = std::chrono::seconds(30);  // utilisation gauges are means over this
+    base::Duration stale_after =
+        std::chrono::seconds(5);  // a reading that has failed for this long is dropped
+  };
+
+  explicit CardMeter(Options options) : options_(options) {}
+
+  CardSnapshot update(const nvml::CardInfo& card, const Poll& poll, const Directory& directory);
+
+ private:
+  struct Listed {
+    const Owner* owner;
+    std::optional<base::Bytes> memory;
+  };
+
+  std::vector<Listed> enter_memory(const Poll& poll);
+  void enter_work(const nvml::CardInfo& card, const Poll& poll);
+  base::Microjoules take_work_energy(const nvml::CardInfo& card, const Poll& poll);
+  void note_what_was_read(const Poll& poll);
+
+  [[nodiscard]] bool is_fresh(std::optional<base::Instant> last_read) const;
+  [[nodiscard]] CardSnapshot card_figures(const nvml::CardInfo& card, const nvml::Reading& reading) const;
+  [[nodiscard]] ContainerSnapshot container_figures(const Series& series, bool listed,
+                                                    std::optional<base::Duration> observed) const;
+
+  Options options_;
+  Accounts accounts_;
+  IdlePower idle_power_;
+  std::optional<base::WallTime> start_;
+  std::optional<base::Instant> now_;  // of the latest poll
+  base::Microjoules idle_energy_;
+  base::Microjoules unshared_energy_;  // waits for the next sample to say whose it is
+  std::optional<base::Instant> unshared_since_;
+  base::Instant latest_interval_;
+  Recent card_busy_;
+  Recent card_observed_;
+  Recent shares_observed_;
+  // When each was last read.
+  std::optional<base::Instant> processes_read_;
+  std::optional<base::Instant> activity_read_;
+  std::optional<base::Instant> shares_read_;
+  std::optional<base::Instant> energy_read_;
+};
+
+}  // namespace submeter::meter

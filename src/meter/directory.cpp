@@ -1,0 +1,142 @@
+#include "meter/directory.h"
+
+#include <algorithm>
+
+#include "kube/device_id.h"
+
+namespace submeter::meter {
+namespace {
+
+constexpr size_t kShortestId = 12;  // of one that was cut; Docker's own short form
+
+}  // namespace
+
+void Directory::replace_pods(std::vector<kube::Pod> pods) {
+  pods_.clear();
+  uid_of_pod_.clear();
+  for (kube::Pod& pod : pods) put_pod(std::move(pod));
+}
+
+void Directory::put_pod(kube::Pod pod) {
+  learn(pod);
+  uid_of_pod_[{pod.ns, pod.name}] = pod.uid;
+  kube::Pod& stored = pods_[pod.uid];
+  stored = std::move(pod);
+}
+
+void Directory::remove_pod(const std::string& uid) {
+  const auto pod = pods_.extract(uid);
+  if (!pod) return;
+  const auto named = uid_of_pod_.find({pod.mapped().ns, pod.mapped().name});
+  if (named != uid_of_pod_.end() && named->second == uid) uid_of_pod_.erase(named);
+}
+
+void Directory::replace_logs(std::vector<host::LogName> logs) {
+  logs_ = std::move(logs);
+  logged_pods_.clear();
+  for (const host::LogName& log : logs_) {
+    learn(log);
+    logged_pods_.emplace(log.name.ns, log.name.pod);
+  }
+}
+
+void Directory::replace_holdings(const std::vector<kube::Holding>& holdings) {
+  holders_.clear();
+  holding_.clear();
+  for (const kube::Holding& holding : holdings) {
+    const kube::Container* const container = find(holding.name);
+    const bool assigned = container != nullptr && !container->assigned_uuids.empty();
+    for (const std::string& key : assigned ? container->assigned_uuids : holding.device_keys) {
+      holders_[key].push_back(holding.name);
+    }
+    holding_.insert(holding.name);
+  }
+}
+
+void Directory::sweep() {
+  const auto forget_unconfirmed = [](auto& known) {
+    std::erase_if(known, [](const auto& entry) { return !entry.second.confirmed; });
+    for (auto& entry : known) entry.second.confirmed = false;
+  };
+  forget_unconfirmed(known_containers_);
+  forget_unconfirmed(known_pods_);
+  for (const auto& [uid, pod] : pods_) learn(pod);
+  for (const host::LogName& log : logs_) learn(log);
+}
+
+void Directory::learn(const kube::Pod& pod) {
+  KnownPod known{.name = {pod.ns, pod.name}, .complete = true};
+  for (const kube::Container& container : pod.containers) {
+    known.containers.insert(container.name);
+    for (const std::string* id : {&container.id, &container.previous_id}) {
+      if (!id->empty()) known_containers_[*id] = {{pod.ns, pod.name, container.name}};
+    }
+  }
+  if (!pod.cgroup_uid.empty()) known_pods_[pod.cgroup_uid] = std::move(known);
+}
+
+void Directory::learn(const host::LogName& log) {
+  if (log.container_id.size() >= kShortestId) known_containers_[log.container_id] = {log.name};
+  if (log.pod_uid.empty()) return;
+  KnownPod& pod = known_pods_[log.pod_uid];
+  pod.name = {log.name.ns, log.name.pod};
+  pod.containers.insert(log.name.container);
+  pod.confirmed = true;
+}
+
+const base::ContainerName* Directory::by_container_id(const std::string& id) const {
+  auto next = known_containers_.upper_bound(id);  // the start of an id sorts just before the id
+  if (next == known_containers_.begin() || !id.starts_with((--next)->first)) return nullptr;
+  return &next->second.name;
+}
+
+std::optional<base::ContainerName> Directory::only_container_of(const std::string& pod_uid) const {
+  const auto pod = known_pods_.find(pod_uid);
+  if (pod == known_pods_.end() || !pod->second.complete || pod->second.containers.size() != 1) return {};
+  return by_pod_uid(pod_uid);
+}
+
+std::optional<base::ContainerName> Directory::by_pod_uid(const std::string& pod_uid) const {
+  const auto found = known_pods_.find(pod_uid);
+  if (found == known_pods_.end()) return std::nullopt;
+  const KnownPod& pod = found->second;
+  std::vector<base::ContainerName> likely;
+  for (const std::string& container : pod.containers) {
+    base::ContainerName name{pod.name.first, pod.name.second, container};
+    if (pod.containers.size() == 1 || holding_.contains(name)) likely.push_back(std::move(name));
+  }
+  return likely.size() == 1 ? likely[0] : base::ContainerName{pod.name.first, pod.name.second, {}};
+}
+
+bool Directory::could_be(const std::string& pod_uid, const base::ContainerName& name) const {
+  const PodName pod(name.ns, name.pod);
+  if (const auto known = known_pods_.find(pod_uid); known != known_pods_.end())
+    return known->second.name == pod;
+  return !(pods_current_ && uid_of_pod_.contains(pod)) && !(logs_current_ && logged_pods_.contains(pod));
+}
+
+const kube::Container* Directory::status(const base::ContainerName& name) const {
+  return pods_current_ ? find(name) : nullptr;
+}
+
+const kube::Container* Directory::find(const base::ContainerName& name) const {
+  const auto uid = uid_of_pod_.find({name.ns, name.pod});
+  const auto pod = uid != uid_of_pod_.end() ? pods_.find(uid->second) : pods_.end();
+  if (pod == pods_.end()) return nullptr;
+  const auto container = std::ranges::find(pod->second.containers, name.container, &kube::Container::name);
+  return container != pod->second.containers.end() ? &*container : nullptr;
+}
+
+std::vector<base::ContainerName> Directory::holders(const nvml::CardInfo& card) const {
+  std::vector<std::string> keys = card.mig_uuids;
+  keys.push_back(card.uuid);
+  if (card.minor) keys.push_back(kube::key_of_minor(*card.minor));
+  std::vector<base::ContainerName> names;
+  for (const std::string& key : keys) {
+    const auto found = holders_.find(key);
+    if (found != holders_.end()) names.insert(names.end(), found->second.begin(), found->second.end());
+  }
+  return names;
+}
+
+}  // namespace submeter::meter

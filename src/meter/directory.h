@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/container_name.h"
+#include "host/log_names.h"
+#include "kube/pod.h"
+#include "kube/pod_resources.h"
+#include "nvml/reading.h"
+
+namespace submeter::meter {
+
+// Who is who on the node, merged from the API server, the log names and the kubelet.
+//
+// What an id is called never changes, so names outlive a source's failure. Whether a container runs does
+// change, and is told only while the API server is being watched.
+class Directory {
+ public:
+  void replace_pods(std::vector<kube::Pod> pods);
+  void put_pod(kube::Pod pod);
+  void remove_pod(const std::string& uid);
+  void set_pods_current(bool current) { pods_current_ = current; }
+
+  void replace_logs(std::vector<host::LogName> logs);
+  void set_logs_current(bool current) { logs_current_ = current; }
+
+  void replace_holdings(const std::vector<kube::Holding>& holdings);
+
+  // Forgets the names that no source has had since the sweep before this one.
+  void sweep();
+
+  [[nodiscard]] bool has_current_names() const { return pods_current_ || logs_current_; }
+
+  [[nodiscard]] const base::ContainerName* by_container_id(const std::string& id) const;
+  // The pod's container, if its spec has just one.
+  [[nodiscard]] std::optional<base::ContainerName> only_container_of(const std::string& pod_uid) const;
+  // The best that a pod's UID allows: its one container, else its one container that holds a GPU, else the
+  // pod with no container name.
+  [[nodiscard]] std::optional<base::ContainerName> by_pod_uid(const std::string& pod_uid) const;
+  // Whether a process that has no name yet, from the pod with this UID (empty if unknown), could be `name`'s.
+  [[nodiscard]] bool could_be(const std::string& pod_uid, const base::ContainerName& name) const;
+
+  // Null unless the API server is being watched and has the container.
+  [[nodiscard]] const kube::Container* status(const base::ContainerName& name) const;
+  // The containers that were given this card or a MIG instance of it. One can appear twice.
+  [[nodiscard]] std::vector<base::ContainerName> holders(const nvml::CardInfo& card) const;
+
+ private:
+  using PodName = std::pair<std::string, std::string>;
+  struct KnownContainer {
+    base::ContainerName name;
+    bool confirmed = true;  // since the last sweep
+  };
+  struct KnownPod {
+    PodName name;
+    std::set<std::string> containers;
+    bool complete = false;  // `containers` came from the spec
+    bool confirmed = true;
+  };
+
+  void learn(const kube::Pod& pod);
+  void learn(const host::LogName& log);
+  [[nodiscard]] const kube::Container* find(const base::ContainerName& name) const;
+
+  bool pods_current_ = false;
+  bool logs_current_ = false;
+  std::unordered_map<std::string, kube::Pod> pods_;  // by UID
+  std::map<PodName, std::string> uid_of_pod_;
+  std::vector<host::LogName> logs_;
+  std::set<PodName> logged_pods_;
+  std::unordered_map<std::string, std::vector<base::ContainerName>> holders_;  // by device key
+  std::set<base::ContainerName> holding_;
+  std::map<std::string, KnownContainer> known_containers_;  // by id, or the start of one
+  std::unordered_map<std::string, KnownPod> known_pods_;    // by the UID in their cgroups
+};
+
+}  // namespace submeter::meter

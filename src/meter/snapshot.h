@@ -1,0 +1,76 @@
+// What the exporter knows at one moment. An empty optional is a figure that can't be known, never a zero.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/container_name.h"
+#include "base/result.h"
+#include "host/process_table.h"
+#include "nvml/reading.h"
+
+namespace submeter::meter {
+
+// One container on one card.
+struct ContainerSnapshot {
+  base::ContainerName name;
+  bool running = false;
+  base::WallTime start;  // when its counters started from zero
+  std::optional<base::Duration> busy;
+  std::optional<base::Microjoules> energy;
+  std::optional<double> byte_seconds;
+  std::optional<base::Bytes> peak_memory;
+  std::optional<base::Bytes> memory;
+  std::optional<double> utilization;  // 0 to 1
+  std::optional<base::Duration> idle;
+};
+
+struct ProcessSnapshot {
+  unsigned pid = 0;
+  std::shared_ptr<const host::Process> process;  // null if it is not in /proc
+  std::optional<size_t> container;               // in CardSnapshot::containers
+  std::optional<base::Bytes> memory;
+};
+
+struct MissingReading {
+  std::string_view reading;
+  nvml::Gap why;
+};
+
+// A card that is down has its `info` and nothing else.
+struct CardSnapshot {
+  nvml::CardInfo info;
+  bool up = false;
+  std::optional<base::WallTime> start;
+  std::optional<base::Bytes> total_memory;
+  std::optional<base::Bytes> reserved_memory;
+  std::optional<base::Bytes> used_memory;
+  std::optional<base::Bytes> unattributed_memory;
+  std::optional<double> utilization;  // 0 to 1
+  std::optional<base::Duration> busy;
+  std::optional<base::Duration> unattributed_busy;
+  std::optional<base::Microjoules> energy;
+  std::optional<base::Microjoules> idle_energy;
+  std::optional<base::Microjoules> unattributed_energy;
+  std::vector<MissingReading> missing;
+  std::vector<ContainerSnapshot> containers;  // in the order of their names
+  std::vector<ProcessSnapshot> processes;
+};
+
+struct SourceStatus {
+  std::string_view name;
+  std::optional<base::Error> problem;  // empty while it is up
+};
+
+struct Snapshot {
+  std::string node;
+  base::WallTime time;
+  std::vector<SourceStatus> sources;
+  std::vector<std::shared_ptr<const CardSnapshot>> cards;  // in the order of their indexes
+};
+
+}  // namespace submeter::meter

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "nvml/activity_reader.h"
+#include "nvml/api.h"
+#include "nvml/memory_reader.h"
+#include "nvml/reading.h"
+
+namespace submeter::nvml {
+
+// Polls the card at one NVML index. For one thread; any call can block for ever.
+class CardReader {
+ public:
+  struct Options {
+    bool by_process = true;
+    base::Duration look_back{};  // how far the first reading reaches into the driver's samples
+  };
+
+  CardReader(const Api& api, unsigned index, Options options, Clock clock);
+
+  // Fails only if the card as a whole does. The next read then starts by finding it again.
+  tl::expected<Reading, Code> read();
+  // Call when NVML has been initialised anew: the old handle is dead.
+  void detach() { device_ = nullptr; }
+
+  // Valid after a read that succeeded.
+  [[nodiscard]] const CardInfo& info() const { return info_; }
+
+ private:
+  Code attach();
+  bool describe(Calls& calls);
+  Part<base::Microjoules> read_energy(Calls& calls);
+
+  const Api& api_;
+  Options options_;
+  Clock clock_;
+  abi::nvmlDevice_t device_ = nullptr;
+  CardInfo info_;
+  int reads_until_describe_ = 0;
+  MemoryReader memory_;
+  ActivityReader activity_;
+  std::optional<std::uint64_t> millijoules_;
+  std::optional<base::Instant> energy_read_;
+};
+
+}  // namespace submeter::nvml
