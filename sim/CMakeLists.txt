@@ -49,3 +49,12 @@ set_source_files_properties(tools/scenario.cpp PROPERTIES COMPILE_OPTIONS -Og)
 add_executable(gpu-load tools/gpu_load.cpp)
 target_include_directories(gpu-load PRIVATE "${SUBMETER_ROOT}/src")
 target_link_libraries(gpu-load PRIVATE sim_cuda)
+
+# tests/sim/test_model.py runs it.
+find_package(GTest)
+if(GTest_FOUND)
+  add_executable(sim_model_test "${SUBMETER_ROOT}/tests/sim/model_test.cpp")
+  target_link_libraries(sim_model_test PRIVATE sim_model GTest::gtest_main)
+  target_compile_options(sim_model_test PRIVATE -O0)
+  set_target_properties(sim_model_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim/tests")
+endif()

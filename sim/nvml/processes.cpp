@@ -2,6 +2,7 @@
 #include "sim/nvml/processes.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 
 #include "sim/nvml/call.h"
@@ -13,8 +14,9 @@ using namespace abi;
 namespace {
 
 constexpr unsigned kNoInstance = 0xFFFFFFFF;
+constexpr std::size_t kNameSize = 4096;
 
-// Every layout is a prefix of this one, or this one and then padding.
+// Every layout is a prefix of this one, or for nvidia-smi this one and then the process's name.
 struct LongEntry {
   nvmlProcessInfo_v2_t info;
   unsigned long long protected_memory;
@@ -38,12 +40,21 @@ std::vector<LongEntry> entries_of(Device& d, unsigned kinds) {
 
 std::size_t entry_size(ListLayout layout, const DriverVersion& driver) {
   if (layout == ListLayout::kV1) return sizeof(nvmlProcessInfo_v1_t);
-  if (layout == ListLayout::kNvidiaSmi) return sizeof(LongEntry) + 4096;
+  if (layout == ListLayout::kNvidiaSmi) return sizeof(LongEntry) + kNameSize;
   if (layout == ListLayout::kV3 && driver.has_long_v3_entries()) return sizeof(LongEntry);
   return sizeof(nvmlProcessInfo_v2_t);
 }
 
 }  // namespace
+
+std::optional<std::string> process_name(unsigned pid) {
+  std::FILE* file = std::fopen(("/proc/" + std::to_string(pid) + "/cmdline").c_str(), "re");
+  if (file == nullptr) return std::nullopt;
+  char name[kNameSize];
+  name[std::fread(name, 1, sizeof name - 1, file)] = '\0';
+  std::fclose(file);
+  return name;
+}
 
 nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout layout, nvmlDevice_t device,
                             unsigned* count, void* infos) {
@@ -60,6 +71,11 @@ nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout lay
       char* slot = static_cast<char*>(infos) + i * size;
       std::memset(slot, 0, size);
       std::memcpy(slot, &entries[i], std::min(size, sizeof(LongEntry)));
+      if (layout == ListLayout::kNvidiaSmi) {
+        // Its table leaves out a process that has no name.
+        const std::string name = process_name(entries[i].info.pid).value_or("");
+        (name.empty() ? "[Not Found]" : name).copy(slot + sizeof(LongEntry), kNameSize - 1);
+      }
     }
     return NVML_SUCCESS;
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "abi/nvml.h"
 #include "sim/model/card.h"
 
@@ -8,6 +10,9 @@ namespace submeter::sim {
 inline constexpr unsigned kComputeList = kCompute | kMpsServer;
 
 enum class ListLayout { kV1, kV2, kV3, kNvidiaSmi };
+
+// Its argv[0], from the caller's /proc.
+std::optional<std::string> process_name(unsigned pid);
 
 // Lists the running processes that have one of `kinds`, under NVML's sizing protocol.
 abi::nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout layout,

@@ -1,5 +1,6 @@
 // NVML calls that read a card's memory, power and utilisation.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "sim/nvml/call.h"
@@ -62,6 +63,14 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
     if (d.lacks_permission()) return NVML_ERROR_NO_PERMISSION;
     const Memory m = d.gpu.memory(d.instance);
     return put(memory, {nvmlMemory_v2, m.total, m.reserved, m.free(), m.used});
+  });
+}
+
+// The window is the next power of two above the memory. nvidia-smi lists no MIG instance without it.
+nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t* memory) {
+  return device_call(__func__, device, kQuery, [&](Device& d) {
+    const std::uint64_t window = std::bit_ceil(d.gpu.memory(d.instance).total);
+    return put(memory, {window, window, 0});
   });
 }
 

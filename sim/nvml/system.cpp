@@ -1,7 +1,6 @@
 // NVML calls that concern no single card.
-#include <cstdio>
-
 #include "sim/nvml/call.h"
+#include "sim/nvml/processes.h"
 
 namespace submeter::abi {
 
@@ -70,14 +69,13 @@ nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) {
   return system_call(__func__, [&](State& s) { return put(version, s.version.cuda_version()); });
 }
 
-// Like the real library, it reads the caller's /proc and crops the name to fit.
+// A name that is too long is cropped, not refused.
 nvmlReturn_t nvmlSystemGetProcessName(unsigned pid, char* name, unsigned length) {
   return system_call(__func__, [&](State&) {
     if (name == nullptr || length == 0) return NVML_ERROR_INVALID_ARGUMENT;
-    std::FILE* file = std::fopen(("/proc/" + std::to_string(pid) + "/cmdline").c_str(), "re");
-    if (file == nullptr) return NVML_ERROR_NOT_FOUND;
-    name[std::fread(name, 1, length - 1, file)] = '\0';
-    std::fclose(file);
+    const std::optional<std::string> found = process_name(pid);
+    if (!found) return NVML_ERROR_NOT_FOUND;
+    name[found->copy(name, length - 1)] = '\0';
     return NVML_SUCCESS;
   });
 }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 #include <stdexcept>
+#include <tuple>
 
 namespace submeter::sim {
 
@@ -21,13 +22,15 @@ inline Json parse_json(const std::string& text) {
     if (event == Json::parse_event_t::key && !open_objects.back().insert(value.get<std::string>()).second) {
       throw std::runtime_error("the key " + value.dump() + " appears twice in one object");
     }
-    return true;
+    // This pass keeps no object: with a callback, the parser is quadratic in those that an array keeps.
+    return event != Json::parse_event_t::object_end;
   };
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     throw std::runtime_error("the text is UTF-16; save it as UTF-8");
   }
   try {
-    return Json::parse(text, check, true, /*ignore_comments=*/true);
+    std::ignore = Json::parse(text, check, true, /*ignore_comments=*/true);
+    return Json::parse(text, nullptr, true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string what = error.what();
     throw std::runtime_error("not valid JSON:" + what.substr(what.find(']') + 1));

@@ -156,6 +156,7 @@ class Batch {
 
  private:
   void add(const Json& item, const std::string& path) {
+    if (state_.gpu_count == 0) throw std::runtime_error("the scenario has no GPU to put a process on");
     const Fields process(item, path, {"pid", "gpu", "gi", "memory_mib", "busy_percent", "kinds"});
     const int index = process.has("gpu") && process.at("gpu").is_string()
                           ? find_gpu(state_, process.text("gpu", ""))
@@ -222,7 +223,6 @@ void install_scenario(const std::string& json) {
 
 void add_processes(Driver& driver, const std::string& json) {
   const Json document = parse_json(json);
-  if (driver.state().gpu_count == 0) throw std::runtime_error("the scenario has no GPU to put a process on");
   for (int gpu = 0; gpu < driver.state().gpu_count; ++gpu) driver.update(gpu);
   Batch(driver.state()).add_all(document.is_array() ? document : Json::array({document}));
 }

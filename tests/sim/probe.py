@@ -1,0 +1,198 @@
+"""Calls the driver's libraries through ctypes, one JSON request a line. Layouts are spelt out here, apart
+from src/abi. A `gpu` is an index, a UUID, or {"handle": a handle kept from before}."""
+
+import ctypes
+import json
+import os
+import struct
+import sys
+import threading
+import time
+from ctypes import byref, c_float, c_int, c_uint, c_uint64, c_void_p, create_string_buffer
+
+nvml = ctypes.CDLL("libnvidia-ml.so.1")
+cuda = ctypes.CDLL("libcuda.so.1")
+spin_kernel = c_void_p()
+
+
+def pids():
+    """In this process's namespace, and in the one that /proc belongs to."""
+    return os.getpid(), int(os.readlink("/proc/self"))
+
+
+def plain(name):
+    return nvml[name]()
+
+
+def init():
+    return nvml.nvmlInit_v2()
+
+
+def symbol_error(name):
+    try:
+        nvml[name]
+    except AttributeError as error:
+        return str(error)
+    return None
+
+
+def find(gpu):
+    handle = c_void_p()
+    if isinstance(gpu, str):
+        return nvml.nvmlDeviceGetHandleByUUID(gpu.encode(), byref(handle)), handle.value
+    return nvml.nvmlDeviceGetHandleByIndex_v2(gpu, byref(handle)), handle.value
+
+
+def _device(gpu):
+    return c_void_p(gpu["handle"] if isinstance(gpu, dict) else find(gpu)[1])
+
+
+def read(name, gpu, layout="I", preset=0):
+    """For a call that fills one structure, whose first word starts as `preset`."""
+    out = create_string_buffer(struct.pack("I", preset), 256)
+    return nvml[name](_device(gpu), out), *struct.unpack_from(layout, out)
+
+
+def memory(gpu, version=0x02000028):
+    code, *sizes = read("nvmlDeviceGetMemoryInfo_v2", gpu, "8x4Q", version)
+    return {
+        "code": code,
+        **{key: sizes[i] / 2**20 for i, key in enumerate(("total", "reserved", "free", "used"))},
+    }
+
+
+def temperature(gpu):
+    celsius = c_uint()
+    nvml.nvmlDeviceGetTemperature(_device(gpu), 0, byref(celsius))
+    return celsius.value
+
+
+def text(name, gpu, size=96):
+    out = create_string_buffer(size)
+    return nvml[name](_device(gpu), out, size), out.value.decode()
+
+
+def processes(gpu, kind="Compute", version="_v2", capacity=64, layout="IQ8x"):
+    count, out = c_uint(capacity), create_string_buffer(32 * capacity)
+    code = nvml[f"nvmlDeviceGet{kind}RunningProcesses{version}"](
+        _device(gpu), byref(count), out if capacity else None
+    )
+    size = struct.calcsize(layout) * count.value * (code == 0)
+    return code, count.value, list(struct.iter_unpack(layout, out.raw[:size]))
+
+
+def utilization(gpu, since=0, capacity=100):
+    """Entries are (pid, timestamp, smUtil)."""
+    count, out = c_uint(capacity), create_string_buffer(32 * capacity)
+    code = nvml.nvmlDeviceGetProcessUtilization(
+        _device(gpu), out if capacity else None, byref(count), c_uint64(since)
+    )
+    return code, count.value, list(struct.iter_unpack("IQI12x", out.raw[: 32 * count.value * (code == 0)]))
+
+
+def samples(gpu, since=0, capacity=100):
+    """Entries are (timestamp, percent)."""
+    count, out = c_uint(capacity), create_string_buffer(16 * capacity)
+    code = nvml.nvmlDeviceGetSamples(
+        _device(gpu), 1, c_uint64(since), byref(c_uint()), byref(count), out if capacity else None
+    )
+    return code, count.value, list(struct.iter_unpack("QI4x", out.raw[: 16 * count.value * (code == 0)]))
+
+
+def timed_lists(count):
+    started = time.time()
+    for _ in range(count):
+        processes(0)
+    return started, time.time()
+
+
+def start_cuda():
+    context, module = c_void_p(), c_void_p()
+    return (
+        cuda.cuInit(0)
+        or cuda.cuDevicePrimaryCtxRetain(byref(context), 0)
+        or cuda.cuCtxSetCurrent(context)
+        or cuda.cuModuleLoadData(byref(module), b".version 6.0\n.visible .entry spin(.param .u64 ns) {}")
+        or cuda.cuModuleGetFunction(byref(spin_kernel), module, b"spin")
+    )
+
+
+def release():
+    return cuda.cuDevicePrimaryCtxRelease_v2(0)
+
+
+def cuda_uuids():
+    count, out, found = c_int(), create_string_buffer(16), []
+    cuda.cuInit(0)
+    cuda.cuDeviceGetCount(byref(count))
+    for device in range(count.value):
+        cuda.cuDeviceGetUuid(out, device)
+        found.append(out.raw.hex())
+    return found
+
+
+def allocate(size):
+    pointer = c_uint64()
+    return cuda.cuMemAlloc_v2(byref(pointer), c_uint64(size)), pointer.value
+
+
+def free(pointer):
+    return cuda.cuMemFree_v2(c_uint64(pointer))
+
+
+def launch(milliseconds):
+    nanoseconds = c_uint64(int(milliseconds * 1e6))
+    parameters = (c_void_p * 1)(ctypes.addressof(nanoseconds))
+    return cuda.cuLaunchKernel(spin_kernel, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
+
+
+def synchronize():
+    return cuda.cuCtxSynchronize()
+
+
+def timed_kernel(milliseconds):
+    """Times it with events, behind another kernel that hides the gaps between these calls."""
+    start, end, elapsed = c_void_p(), c_void_p(), c_float()
+    cuda.cuEventCreate(byref(start), 0)
+    cuda.cuEventCreate(byref(end), 0)
+    launch(300)
+    cuda.cuEventRecord(start, None)
+    launch(milliseconds)
+    cuda.cuEventRecord(end, None)
+    early = cuda.cuEventElapsedTime(byref(elapsed), start, end)
+    cuda.cuEventSynchronize(end)
+    return early, cuda.cuEventElapsedTime(byref(elapsed), start, end), elapsed.value
+
+
+def fork():
+    """What NVML, a new nvmlInit and CUDA tell a child, which then lives until standard input closes."""
+    reader, writer = os.pipe()
+    if os.fork() == 0:
+        os.write(writer, json.dumps([find(0)[0], init(), synchronize()]).encode())
+        sys.stdin.read()
+        os._exit(0)
+    return json.loads(os.read(reader, 100))
+
+
+def churn(threads, rounds):
+    """Changes and reads the state from several threads. Returns the calls' distinct results."""
+    results = set()
+
+    def work():
+        results.add(start_cuda())
+        for _ in range(rounds):
+            code, pointer = allocate(1 << 20)
+            results.update([code, launch(0.01), processes(0)[0], free(pointer)])
+
+    workers = [threading.Thread(target=work) for _ in range(threads)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    return sorted(results)
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        function, arguments = json.loads(line)
+        print(json.dumps(globals()[function](*arguments)), flush=True)
