@@ -1,0 +1,53 @@
+"""Turns a recording into verdicts. Pure: no I/O and no clock.
+
+A check is a function of the evidence. Its name and its docstring, which states the claim, go in the report.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import busy, calls, health, memory, ring
+from .evidence import Evidence
+from .verdict import Missing, Skip, Verdict
+
+Check = Callable[[Evidence], Verdict]
+
+GROUPS: dict[str, tuple[Check, ...]] = {
+    "run": health.RUN_CHECKS,
+    "driver": (*calls.CHECKS, *ring.CHECKS),
+    "exporter": (*health.CHECKS, *memory.CHECKS, *busy.CHECKS),
+}
+
+
+class Result(NamedTuple):
+    group: str
+    check: str
+    claim: str
+    status: str  # pass, fail or skip
+    detail: str
+
+
+def name_of(check: Check) -> str:
+    return check.__name__.replace("_", "-")
+
+
+def outcome_of(check: Check, run: Evidence) -> tuple[str, str]:
+    try:
+        verdict = check(run)
+    except Skip as reason:
+        return "skip", str(reason)
+    except Missing as reason:
+        return "fail", str(reason)
+    except Exception as error:  # replies of a shape that nobody foresaw must not cost the other verdicts
+        return "fail", f"can't be judged: {error!r}"
+    return "pass" if verdict.passed else "fail", verdict.detail
+
+
+def judge(run: Evidence) -> list[Result]:
+    return [
+        Result(group, name_of(check), check.__doc__ or "", *outcome_of(check, run))
+        for group, checks in GROUPS.items()
+        for check in checks
+    ]

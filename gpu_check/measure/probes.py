@@ -1,0 +1,76 @@
+"""The NVML calls that the check makes while the workloads run."""
+
+from __future__ import annotations
+
+from .. import recording as r
+from ..recording import Record, entries
+from .card import Card
+from .driver import Driver
+
+LONG_WINDOW = 24  # samples
+
+
+class Probes:
+    def __init__(self, driver: Driver, card: Card) -> None:
+        self._driver, self._card = driver, card
+        self._gpu = {"gpu": card.index}
+        self._stamps: list[int] = []  # of the newest samples, oldest first
+        self._remember(driver.call(r.SAMPLES, "ring", **self._gpu, cursor=0))
+        self._polled_at = r.now_us()
+
+    def poll(self) -> None:
+        """Reads what is new as the exporter does, then the same samples through other windows."""
+        self._remember(self._window("poll", back=1))
+        self._window("single", back=2)
+        self._window("long", back=LONG_WINDOW + 1)
+        since = self._driver.call(r.PROCESS_UTILIZATION, "clock", **self._gpu, cursor=self._polled_at)
+        self._polled_at = since["time_us"]
+        self._driver.batch("gauges", [(name, self._gpu) for name in (r.RATES, r.POWER, r.ENERGY)])
+
+    def survey(self) -> None:
+        """The whole ring, the sizing calls, the process lists and the memory."""
+        whole = {**self._gpu, "cursor": 0}
+        for name, args in (
+            (r.SAMPLES, whole),
+            (r.PROCESS_UTILIZATION, whole),
+            (r.COMPUTE_V2, self._card.device),
+        ):
+            short = [(name, {**args, "capacity": capacity}) for capacity in (0, 1)]
+            self._driver.batch("sizing", [*short, (name, args)])
+        if self._card.mig:
+            self._driver.call(r.COMPUTE_V2, "parent", **self._gpu)
+        lists = (r.COMPUTE_V2, r.COMPUTE_V3, r.GRAPHICS_V2, r.MPS_V2)
+        self._driver.batch("lists", [(name, self._card.device) for name in lists])
+        self._driver.batch(
+            "memory", [(name, self._card.device) for name in (r.MEMORY_V2, r.MEMORY_V1, r.MEMORY_V2)]
+        )
+
+    def listed(self) -> dict[int, int]:
+        """The bytes that each compute process holds."""
+        reply = self._driver.call(r.COMPUTE_V2, "pids", **self._card.device)
+        if reply["code"] == r.FUNCTION_NOT_FOUND:
+            reply = self._driver.call(r.COMPUTE_V3, "pids", **self._card.device)
+        return {entry["pid"]: entry["usedGpuMemory"] for entry in entries(reply)}
+
+    def sampled(self) -> set[int]:
+        """The pids anywhere in the ring."""
+        reply = self._driver.call(r.PROCESS_UTILIZATION, "history", **self._gpu, cursor=0)
+        return {entry["pid"] for entry in entries(reply) if 0 < entry["smUtil"] <= 100}
+
+    def free_bytes(self) -> int | None:
+        reply = self._driver.call(r.MEMORY_V1, "free", **self._card.device)
+        return reply["out"]["free"] if reply["code"] == r.SUCCESS else None
+
+    def _window(self, probe: str, back: int) -> Record:
+        """The card's samples are read on both sides of the processes', to show whether one came between."""
+        stamps = self._stamps[-back:]
+        args = {**self._gpu, "cursor": stamps[0] + r.CURSOR_MARGIN_US if stamps else self._polled_at}
+        return self._driver.batch(
+            probe, [(r.SAMPLES, args), (r.PROCESS_UTILIZATION, args), (r.SAMPLES, args)]
+        )[0]
+
+    def _remember(self, reply: Record) -> None:
+        stamps = {entry["timeStamp"] for entry in entries(reply)}
+        # A garbage stamp from the far future would stop the cursor for good.
+        sane = {stamp for stamp in stamps if stamp < reply["time_us"] + 86_400 * 10**6}
+        self._stamps = sorted({*self._stamps, *sane})[-LONG_WINDOW - 1 :]

@@ -1,0 +1,87 @@
+"""Runs the phases in order. A phase that fails is noted, and the next one runs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from ..recording import FORMAT, Writer, now_us
+from . import card, phases, smi
+from .driver import Driver
+from .exporter import Exporter, Node
+from .probes import Probes
+from .session import Session, Unable
+
+TIME_LIMIT = 210  # seconds of measuring; what is left of four minutes is for a slow clean-up
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    submeter: Path
+    out: Path
+    gpu: str | None
+    backend: str
+    poll_seconds: float
+    phases: list[str]
+
+
+def _run_phase(session: Session, name: str) -> None:
+    began, status, reason = now_us(), "done", None
+    try:
+        if not session.allow(1):
+            raise TimeoutError("the run is out of time")
+        session.exporter.scrape("before")
+        phases.ALL[name](session)
+        session.exporter.scrape("after")
+        session.probes.survey()
+    except Unable as error:
+        status, reason = "skipped", str(error)
+    except Exception as error:
+        session.log.write(traceback.format_exc().encode())
+        status, reason = "failed", str(error) or repr(error)
+    session.writer.note("phase", began_us=began, status=status, reason=reason)
+    print(f"{name}: {reason or status} ({(now_us() - began) / 1e6:.1f} s)", file=sys.stderr, flush=True)
+
+
+def measure(options: Options) -> None:
+    """Writes a recording to `options.out`. Raises card.NoCard if there is nothing to measure."""
+    deadline = time.monotonic() + TIME_LIMIT
+    writer, program = Writer(options.out), smi.find()
+    writer.note(
+        "machine", format=FORMAT, poll_seconds=options.poll_seconds, smi=program, **card.describe_machine()
+    )
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context((options.out / "children.log").open("wb", buffering=0))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-check-")))
+        driver = Driver(writer, log)
+        stack.callback(driver.close)
+        if cause := driver.start():
+            raise card.NoCard(f"no working NVIDIA driver: {cause}")
+        chosen = card.choose(driver, options.gpu, log)
+        writer.note("card", **dataclasses.asdict(chosen))
+        session = Session(
+            writer=writer,
+            log=log,
+            card=chosen,
+            probes=Probes(driver, chosen),
+            smi=smi.Smi(program, chosen.uuid, writer),
+            node=Node(folder),
+            exporter=Exporter(options.submeter, options.out / "exporter.log", writer),
+            poll_seconds=options.poll_seconds,
+            backend=options.backend,
+            deadline=deadline,
+        )
+        stack.callback(session.smi.finish, 0)
+        stack.callback(session.end_workloads)
+        stack.callback(session.exporter.stop)
+        for name in phases.ALL:
+            writer.phase = name
+            if name in phases.OPTIONAL and name not in options.phases:
+                writer.note("phase", began_us=now_us(), status="skipped", reason="left out by --phases")
+            else:
+                _run_phase(session, name)
