@@ -1,0 +1,32 @@
+#!/bin/bash
+# Starts the cluster, runs the end-to-end tests on its node and takes it down. Arguments go to pytest.
+set -euo pipefail
+
+cd "$(dirname "$(readlink -f "$0")")/../.."
+cluster=tests/e2e/cluster.sh
+
+if ((EUID != 0)); then
+  echo "The end-to-end tests need root, to make namespaces and cgroups: sudo env \"PATH=\$PATH\" make e2e" >&2
+  exit 1
+fi
+if $cluster is-up; then
+  echo "The test cluster is already up. If no other run is using it: $cluster down" >&2
+  exit 1
+fi
+$cluster tools
+
+finish() {
+  local status=$?
+  trap '' INT TERM HUP PIPE # a second Ctrl-C must not cut the clean-up short
+  if ((status != 0 && status < 128)); then $cluster logs || :; fi
+  $cluster down
+}
+trap finish EXIT
+trap 'exit 129' HUP
+trap 'exit 130' INT
+trap 'exit 143' TERM
+
+$cluster up
+# In the background, because bash runs no trap while a foreground command lasts.
+$cluster exec /usr/bin/python3 -m pytest tests/e2e -v -p no:cacheprovider --tb=short "$@" &
+wait $!
