@@ -65,7 +65,7 @@ nvmlReturn_t list_processes(const char* function, unsigned kinds, ListLayout lay
     const unsigned capacity = *count;
     *count = static_cast<unsigned>(entries.size());
     if (capacity < entries.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
-    if (infos == nullptr && !entries.empty()) return NVML_ERROR_INVALID_ARGUMENT;
+    if (infos == nullptr) return entries.empty() ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
     const std::size_t size = entry_size(layout, d.driver.state().version);
     for (std::size_t i = 0; i < entries.size(); ++i) {
       char* slot = static_cast<char*>(infos) + i * size;
