@@ -10,3 +10,8 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(sim)
+
+option(SUBMETER_UNIT_TESTS "Define the unit_tests target, which needs GoogleTest and RapidCheck" OFF)
+if(SUBMETER_UNIT_TESTS)
+  add_subdirectory(tests/unit tests EXCLUDE_FROM_ALL)
+endif()

@@ -25,7 +25,7 @@ void await_beat(const State& state, base::Duration period) {
 
 void poll_card(State& state, const nvml::Api& api, unsigned index) {
   const Options& options = state.options;
-  nvml::CardReader reader(api, index, {options.per_pod, options.collect_interval}, base::now);
+  nvml::CardReader reader(api, index, options.per_pod, base::now);
   Identifier identifier(options.proc_root);
   for (unsigned last_generation = 0;; await_beat(state, options.poll_interval)) {
     const unsigned generation = state.driver.enter(index);

@@ -110,7 +110,7 @@ void CardMeter::enter_work(const nvml::CardInfo& card, const Poll& poll) {
 
     // After an outage, the energy covers more time than the samples do. Only their part can be shared out.
     const bool outage = interval > activity.observed + options_.stale_after;
-    const base::Microjoules energy = ownerless.energy * (outage ? ratio(activity.observed, interval) : 1);
+    base::Microjoules energy = ownerless.energy * (outage ? ratio(activity.observed, interval) : 1);
     const std::vector<base::Duration> parts = apportion_busy(activity);
     for (size_t i = 0; i < parts.size(); ++i) {
       if (parts[i].count() == 0 || !poll.sampled[i]) continue;
@@ -119,7 +119,9 @@ void CardMeter::enter_work(const nvml::CardInfo& card, const Poll& poll) {
       owner->usage.recent_busy.add(latest_interval_, parts[i]);
       owner->usage.last_active = now;
       if (activity.before_start) continue;
-      const base::Microjoules part = std::min(energy * ratio(parts[i], activity.busy), ownerless.energy);
+      // A share of what is left, so that the last process takes the crumbs of rounding.
+      const base::Microjoules part = energy * ratio(parts[i], ownerless.busy);
+      energy = energy - part;
       owner->usage.busy += parts[i];
       owner->usage.energy += part;
       ownerless = {ownerless.busy - parts[i], ownerless.energy - part};

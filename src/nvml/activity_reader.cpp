@@ -38,7 +38,7 @@ void distrust_if_ownerless(Activity& activity) {
 
 Part<Activity> ActivityReader::read(Calls& calls, bool by_process) {
   const base::Now now = clock_();
-  if (first_) cursor_ = now.wall - std::min(look_back_, kRingLength);
+  if (first_) cursor_ = now.wall - kLongestPeriod;            // so that there is a gauge from the start
   if (*cursor_ > now.wall + kClockSlack) cursor_ = now.wall;  // the clock was set back
 
   auto ticks = ticks_after(calls, *cursor_);

@@ -20,7 +20,7 @@ using Clock = std::function<base::Now()>;
 // unsupported or silent, the poll times delimit the stretch instead.
 class ActivityReader {
  public:
-  ActivityReader(Clock clock, base::Duration look_back) : clock_(std::move(clock)), look_back_(look_back) {}
+  explicit ActivityReader(Clock clock) : clock_(std::move(clock)) {}
 
   Part<Activity> read(Calls& calls, bool by_process);
 
@@ -37,7 +37,6 @@ class ActivityReader {
   base::Duration period_with(const std::vector<Tick>& ticks);
 
   Clock clock_;
-  base::Duration look_back_;
   std::optional<base::WallTime> cursor_;  // everything up to here has been read
   std::optional<base::Instant> last_tick_read_;
   bool first_ = true;

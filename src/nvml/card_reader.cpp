@@ -39,8 +39,8 @@ std::vector<std::string> read_mig_uuids(Calls& calls) {
 
 }  // namespace
 
-CardReader::CardReader(const Api& api, unsigned index, Options options, Clock clock)
-    : api_(api), options_(options), clock_(std::move(clock)), activity_(clock_, options.look_back) {
+CardReader::CardReader(const Api& api, unsigned index, bool by_process, Clock clock)
+    : api_(api), by_process_(by_process), clock_(std::move(clock)), activity_(clock_) {
   info_.index = index;
 }
 
@@ -52,8 +52,8 @@ tl::expected<Reading, Code> CardReader::read() {
   if (--reads_until_describe_ <= 0 && describe(calls)) reads_until_describe_ = kReadsPerDescribe;
 
   Reading reading;
-  memory_.read(calls, options_.by_process, reading);
-  reading.activity = activity_.read(calls, options_.by_process);
+  memory_.read(calls, by_process_, reading);
+  reading.activity = activity_.read(calls, by_process_);
   reading.energy = read_energy(calls);
 
   const bool saw_activity = reading.activity && reading.activity->observed.count() > 0;
@@ -72,7 +72,7 @@ Code CardReader::attach() {
   if (code != abi::NVML_SUCCESS) return code;
   if (uuid != info_.uuid) {  // another card has taken this index
     info_ = {.index = info_.index, .uuid = uuid};
-    activity_ = ActivityReader(clock_, options_.look_back);
+    activity_ = ActivityReader(clock_);
     millijoules_.reset();
     energy_read_.reset();
   }

@@ -13,12 +13,7 @@ namespace submeter::nvml {
 // Polls the card at one NVML index. For one thread; any call can block for ever.
 class CardReader {
  public:
-  struct Options {
-    bool by_process = true;
-    base::Duration look_back{};  // how far the first reading reaches into the driver's samples
-  };
-
-  CardReader(const Api& api, unsigned index, Options options, Clock clock);
+  CardReader(const Api& api, unsigned index, bool by_process, Clock clock);
 
   // Fails only if the card as a whole does. The next read then starts by finding it again.
   tl::expected<Reading, Code> read();
@@ -34,7 +29,7 @@ class CardReader {
   Part<base::Microjoules> read_energy(Calls& calls);
 
   const Api& api_;
-  Options options_;
+  bool by_process_;
   Clock clock_;
   abi::nvmlDevice_t device_ = nullptr;
   CardInfo info_;

@@ -1,0 +1,54 @@
+# A thin front for CMake and the scripts. Each target installs the packages that it lacks.
+PRESET ?= release
+# The distribution's Python, which has the distribution's packages.
+PYTHON ?= /usr/bin/python3
+# A compile can take 1 GiB.
+JOBS ?= $(shell awk -v cores=$$(nproc) '/^MemTotal/ {n = int($$2 / 1200000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)
+
+export SUBMETER_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,/$(PRESET))
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: build run test build-tests e2e bench dist gpu-check lint format clean
+.NOTPARALLEL:
+
+build:
+	@scripts/setup.sh build
+	@test -e "$(SUBMETER_BUILD)/build.ninja" || cmake --preset $(PRESET) --log-level=WARNING >/dev/null
+	@cmake --build --preset $(PRESET) -j $(JOBS)
+
+run: build
+	@scripts/setup.sh run
+	@exec $(PYTHON) -m sim.node $(if $(ADDRESS),--address '$(ADDRESS)') $(if $(SIMULATE),--simulate)
+
+build-tests:
+	@scripts/setup.sh build run test
+	@cmake --preset $(PRESET) --log-level=WARNING -DSUBMETER_UNIT_TESTS=ON >/dev/null
+	@cmake --build --preset $(PRESET) -j $(JOBS) --target all unit_tests
+
+test: build-tests
+	"$(SUBMETER_BUILD)/tests/unit_tests" --gtest_brief=1
+	$(PYTHON) -m pytest -n 4 $(TESTS)
+
+e2e: build
+	@scripts/setup.sh run test
+	tests/e2e/run.sh
+
+bench: build
+	@scripts/setup.sh run
+	$(PYTHON) -m bench $(BENCH)
+
+dist: build
+	scripts/dist.sh
+
+# The Python on PATH, which is where PyTorch will be.
+gpu-check: build
+	python3 -m gpu_check --submeter "$(SUBMETER_BUILD)/bin/submeter" --out "$(SUBMETER_BUILD)/gpu-check"
+
+lint: build-tests
+	scripts/lint.sh
+
+format:
+	scripts/lint.sh --fix
+
+clean:
+	rm -rf build dist

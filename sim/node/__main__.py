@@ -1,0 +1,82 @@
+"""`make run`: meters this machine's GPUs or, where there is no driver, a simulated node's."""
+
+import argparse
+import ctypes
+import os
+import signal
+import socket
+import sys
+from typing import Optional
+
+from sim.node.build import SUBMETER, spawn
+from sim.node.pod import Container, Pod
+
+UUID = "GPU-5b1e7c52-3f0a-4d8e-9c61-a2f4d7e80b13"
+PODS = {"proxy": (512, 10), "embeddings": (4096, 20), "inference": (24576, 40)}  # MiB, percent busy
+STOP = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+
+
+def why_no_driver() -> Optional[str]:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return "libnvidia-ml.so.1 was not found"
+    driver_not_loaded = 9
+    return "its kernel module is not loaded" if nvml.nvmlInit_v2() == driver_not_loaded else None
+
+
+def free_address() -> str:
+    """The usual port on loopback or, if dcgm-exporter or another has it, any free one."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", 9400))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def announce(address: str) -> None:
+    print(f"Metrics:  http://{address}/metrics\nSnapshot: http://{address}/api/v1/snapshot")
+    print(f"Try:      curl -s http://{address}/metrics | grep sm_util\nCtrl-C stops it.", flush=True)
+
+
+def run_simulated(address: str) -> int:
+    from sim.node.node import Node  # gRPC starts threads, so only now that the signals are blocked
+
+    node = Node()
+    try:
+        node.driver.load({"gpus": [{"model": "h100", "uuid": UUID}]})
+        for replica, (name, (memory_mib, busy)) in enumerate(PODS.items()):
+            pod = node.put_pod(Pod(name, [Container(name, [f"{UUID}::{replica}"])]))
+            node.start_load(pod.cgroup(pod.containers[0]), 0, memory_mib, busy)
+            print(f"  pod ml/{name} keeps the card {busy}% busy")
+        exporter = spawn([SUBMETER, "exporter", "--address", address, *node.exporter_flags()], node.driver.env)
+        node.children.append(exporter)
+        announce(address)
+        while exporter.poll() is None:
+            if signal.sigtimedwait(STOP, 0.5) is not None:
+                return 0
+        return exporter.returncode
+    finally:
+        node.close()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python3 -m sim.node", description=__doc__)
+    parser.add_argument("--address", help="where to listen; 127.0.0.1:9400 by default")
+    parser.add_argument("--simulate", action="store_true", help="even if there is a driver")
+    arguments = parser.parse_args()
+    address = arguments.address or free_address()
+    reason = "--simulate was given" if arguments.simulate else why_no_driver()
+    if reason is None:
+        print("Metering this machine's GPUs. Processes outside Kubernetes are listed in the snapshot.")
+        announce(address)
+        os.execv(SUBMETER, [SUBMETER, "exporter", "--address", address, "--enable-per-pod-gpu-util"])
+    print(f"No NVIDIA driver is in use ({reason}). Starting a SIMULATED node with one H100:", flush=True)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP)  # held until we wait for them, so clean-up always runs
+    return run_simulated(address)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""A pod, as the kubelet and the API server describe it."""
+
+import secrets
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+NODE_NAME = "sim-node"
+
+
+@dataclass
+class Container:
+    name: str = "main"
+    device_ids: list[str] = field(default_factory=list)
+    claims: list[tuple[str, str, str]] = field(default_factory=list)  # DRA driver, device, CDI name
+    id: str = field(default_factory=lambda: secrets.token_hex(32))
+    state: str = "running"
+    init: bool = False
+
+
+@dataclass
+class Pod:
+    name: str
+    containers: list[Container] = field(default_factory=lambda: [Container()])
+    namespace: str = "ml"
+    uid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    annotations: dict[str, str] = field(default_factory=dict)
+
+    def cgroup(self, container: Container) -> str:
+        return f"/kubepods/burstable/pod{self.uid}/{container.id}"
+
+    def manifest(self, version: int) -> dict[str, Any]:
+        """About 6 KiB for each container, most of it of no use to the exporter, as on a real cluster."""
+        spec: dict[str, Any] = {"nodeName": NODE_NAME}
+        status: dict[str, Any] = {"phase": "Running"}
+        variables = [{"name": f"SETTING_{n}", "value": "top-secret-value"} for n in range(40)]
+        for container in self.containers:
+            kind = "initContainer" if container.init else "container"
+            spec.setdefault(kind + "s", []).append({"name": container.name, "env": variables})
+            status.setdefault(kind + "Statuses", []).append(
+                {
+                    "name": container.name,
+                    "containerID": f"containerd://{container.id}",
+                    "state": {container.state: {}},
+                }
+            )
+        fields = {f'k:{{"name":"SETTING_{n}"}}': {".": {}, "f:name": {}, "f:value": {}} for n in range(60)}
+        metadata = {
+            "name": self.name,
+            "namespace": self.namespace,
+            "uid": self.uid,
+            "resourceVersion": str(version),
+            "annotations": self.annotations,
+            "managedFields": [{"manager": "kubectl", "fieldsV1": fields}],
+        }
+        return {"kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
