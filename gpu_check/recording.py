@@ -52,6 +52,14 @@ def entries(reply: Record) -> list[Record]:
     return list(reply["out"].get("entries", [])) if reply["code"] == SUCCESS else []
 
 
+def same_samples(first: Record, second: Record) -> bool:
+    """Whether the card took no sample between two calls with one cursor. Timestamps may wobble a little."""
+    earlier, later = entries(first), entries(second)
+    return len(earlier) == len(later) and all(
+        abs(a["timeStamp"] - b["timeStamp"]) < CURSOR_MARGIN_US for a, b in zip(earlier, later)
+    )
+
+
 class Writer:
     """Appends each record as it comes, so that a run which is killed keeps what it had."""
 

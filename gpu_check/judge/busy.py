@@ -6,9 +6,9 @@ import math
 from statistics import fmean, stdev
 
 from .. import recording as r
-from ..recording import HOST, PODS, entries
+from ..recording import HOST, PODS
 from . import parse
-from .evidence import ALONE, Evidence, shares_of
+from .evidence import ALONE, Evidence
 from .verdict import Skip, Verdict, every, most, near
 
 POD_BUSY = "submeter_container_gpu_busy_seconds_total"
@@ -87,16 +87,12 @@ def shared_vs_timers(run: Evidence) -> Verdict:
 def shared_vs_samples(run: Evidence) -> Verdict:
     """They read what the driver's samples say, as the check itself adds them up."""
     pids = _need_pod_figures(run)
-    run.need(r.SAMPLES)
-    seconds = run.work("shared")[0]
-    sampled, doubtful = dict.fromkeys(PODS, 0.0), 0.0
-    for card, processes, again in run.batches("poll"):
-        if card["phase"] == "shared":
-            for pod in PODS:
-                sampled[pod] += shares_of(processes).get(pids[pod], 0) * len(entries(card)) * run.period
-            doubtful += 100 * abs(len(entries(again)) - len(entries(card))) * run.period
-    tolerance = 2 + doubtful / seconds
-    return every(near(pod, _ours(run, "shared", pod), sampled[pod] / seconds, tolerance, "%") for pod in PODS)
+    windows = [window for window in run.windows("poll") if window.phase == "shared"]
+    per_sample = run.period / run.work("shared")[0]
+    sampled = {
+        pod: per_sample * sum(w.shares.get(pids[pod], 0) * len(w.values) for w in windows) for pod in PODS
+    }
+    return every(near(pod, _ours(run, "shared", pod), sampled[pod], 2, "%") for pod in PODS)
 
 
 def shared_vs_pmon(run: Evidence) -> Verdict:

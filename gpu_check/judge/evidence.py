@@ -121,13 +121,17 @@ class Evidence:
         replies = self.replies(call, "gauges", phases)
         return [(x["time_us"] / 1e6, x["out"][field]) for x in replies if x["code"] == r.SUCCESS]
 
+    def polls(self, *phases: str) -> list[Record]:
+        """The replies that between them hold each of the card's samples once."""
+        batches = (batch for batch in self.batches("poll") if batch[0]["phase"] in phases)
+        return [before for before, _, after in batches if r.same_samples(before, after)]
+
     def windows(self, *probes: str) -> list[Window]:
         self.need(r.SAMPLES, r.PROCESS_UTILIZATION)
         windows = []
         for before, processes, after in self.batches(*(probes or ("poll", "single", "long"))):
             values = [entry["sampleValue"] for entry in entries(before)]
-            unchanged = values == [entry["sampleValue"] for entry in entries(after)]
-            if values and unchanged and processes["code"] in (r.SUCCESS, r.NOT_FOUND):
+            if values and r.same_samples(before, after) and processes["code"] in (r.SUCCESS, r.NOT_FOUND):
                 stamps = [entry["timeStamp"] for entry in entries(before)]
                 windows.append(
                     Window(before["phase"], stamps, values, believable(processes), shares_of(processes))
@@ -167,7 +171,8 @@ class Evidence:
     def neighbours(self, phase: str) -> float:
         """How busy, in percent, other processes kept the card before we began or in the phase."""
         at_rest = [value for _, value in self.outputs(r.RATES, "gpu", ["idle"])][1:]
-        ours = {note["sampled_pid"] for note in self.notes("workload")}
+        # Time that the driver gives to nobody (pid 0) is no neighbour's: it must fail checks, not skip them.
+        ours = {0, *(note["sampled_pid"] for note in self.notes("workload"))}
         readings = [shares_of(reply) for reply in self.replies(r.PROCESS_UTILIZATION, "clock", [phase])]
         others = [sum(v for pid, v in each.items() if pid not in ours) for each in readings]
         return max(fmean(at_rest or [0]), fmean(others) if others and None not in ours else 0)

@@ -81,9 +81,9 @@ def card_energy(run: Evidence) -> Verdict:
     """The card's energy is what the driver's counter says."""
     run.need(r.ENERGY)
     scrapes, notes = run.scrapes(), run.notes("scrape", error=None)
-    if len(scrapes) < 2:
-        raise Skip("there is only one scrape")
-    began, ended = notes[0]["time_us"] / 1e6, notes[-1]["time_us"] / 1e6
+    began, ended = (notes[0]["time_us"] / 1e6, notes[-1]["time_us"] / 1e6) if notes else (0, 0)
+    if ended - began < 10 * run.poll_seconds:
+        raise Skip("the scrapes span fewer than ten polls")
     counter = run.outputs(r.ENERGY, "value")
     first, last = (min(counter, key=lambda reading: abs(reading[0] - moment)) for moment in (began, ended))
     theirs = (last[1] - first[1]) / 1000

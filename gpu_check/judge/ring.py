@@ -43,8 +43,8 @@ def process_history(run: Evidence) -> Verdict:
 def sample_period(run: Evidence) -> Verdict:
     """Samples come evenly, at least one to a poll."""
     run.need(r.SAMPLES)
-    replies = run.replies(r.SAMPLES, "poll", run.some_phases(*WORKING, "start"))
-    stamps = sorted({e["timeStamp"] for reply in replies[::2] for e in entries(reply)})
+    replies = run.polls(*run.some_phases(*WORKING, "start"))
+    stamps = sorted({e["timeStamp"] for reply in replies for e in entries(reply)})
     gaps = [(later - earlier) / 1e6 for earlier, later in zip(stamps, stamps[1:])]
     if len(gaps) < 3:
         raise Missing(f"the card gave {len(stamps)} samples while it worked")
@@ -165,7 +165,7 @@ def idle_sampling(run: Evidence) -> Verdict:
     parts = []
     for phase, label in (("idle", "before any context"), ("exporter", "with idle contexts")):
         run.need_quiet(phase)
-        polls = run.replies(r.SAMPLES, "poll", [phase])[::2]
+        polls = run.polls(phase)
         # The first poll also gathers what came before the phase.
         count = sum(len(entries(poll)) for poll in polls[1:])
         expected = (polls[-1]["time_us"] - polls[0]["time_us"]) / 1e6 / run.period

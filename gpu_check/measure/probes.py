@@ -15,7 +15,7 @@ class Probes:
         self._driver, self._card = driver, card
         self._gpu = {"gpu": card.index}
         self._stamps: list[int] = []  # of the newest samples, oldest first
-        self._remember(driver.call(r.SAMPLES, "ring", **self._gpu, cursor=0))
+        self._remember(entries(driver.call(r.SAMPLES, "ring", **self._gpu, cursor=0)))
         self._polled_at = r.now_us()
 
     def poll(self) -> None:
@@ -61,16 +61,20 @@ class Probes:
         reply = self._driver.call(r.MEMORY_V1, "free", **self._card.device)
         return reply["out"]["free"] if reply["code"] == r.SUCCESS else None
 
-    def _window(self, probe: str, back: int) -> Record:
-        """The card's samples are read on both sides of the processes', to show whether one came between."""
+    def _window(self, probe: str, back: int) -> list[Record]:
+        """The card's samples, read on both sides of the processes'. Empty if each time one came between."""
         stamps = self._stamps[-back:]
         args = {**self._gpu, "cursor": stamps[0] + r.CURSOR_MARGIN_US if stamps else self._polled_at}
-        return self._driver.batch(
-            probe, [(r.SAMPLES, args), (r.PROCESS_UTILIZATION, args), (r.SAMPLES, args)]
-        )[0]
+        # A poll lasts a whole number of samples, so a race would come back at every poll.
+        for _ in range(3):
+            calls = [(name, args) for name in (r.SAMPLES, r.PROCESS_UTILIZATION, r.SAMPLES)]
+            before, _processes, after = self._driver.batch(probe, calls)
+            if r.same_samples(before, after):
+                return entries(before)
+        return []
 
-    def _remember(self, reply: Record) -> None:
-        stamps = {entry["timeStamp"] for entry in entries(reply)}
+    def _remember(self, samples: list[Record]) -> None:
+        stamps = {sample["timeStamp"] for sample in samples}
         # A garbage stamp from the far future would stop the cursor for good.
-        sane = {stamp for stamp in stamps if stamp < reply["time_us"] + 86_400 * 10**6}
+        sane = {stamp for stamp in stamps if stamp < r.now_us() + 86_400 * 10**6}
         self._stamps = sorted({*self._stamps, *sane})[-LONG_WINDOW - 1 :]

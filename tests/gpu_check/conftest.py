@@ -1,12 +1,15 @@
 """A simulated machine on which the check runs from the unpacked release."""
 
+import fcntl
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,17 +23,36 @@ POLL_MS = 100
 SAMPLE_PERIOD_US = 20_000
 
 
+def once(tmp_path_factory, name, make):
+    """make(folder), called by only one of the xdist workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"gpu-check-{name}"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        result = folder.with_suffix(".pickle")
+        if not result.exists():
+            folder.mkdir()
+            result.write_bytes(pickle.dumps(make(folder)))
+        return pickle.loads(result.read_bytes())
+
+
 @pytest.fixture(scope="session")
 def tarball(tmp_path_factory):
+    """It lies beside its unpacked contents."""
     if b"__asan_init" in (binary := (BUILD / "bin/submeter").read_bytes()) or b"__tsan_init" in binary:
         pytest.skip("a sanitized build can't be released")
-    env = {**os.environ, "SUBMETER_BUILD": str(BUILD), "SUBMETER_DIST": str(tmp_path_factory.mktemp("dist"))}
-    return Path(subprocess.check_output([ROOT / "scripts/dist.sh"], env=env, text=True).strip())
+
+    def make(folder):
+        env = {**os.environ, "SUBMETER_BUILD": str(BUILD), "SUBMETER_DIST": str(folder)}
+        path = subprocess.check_output([ROOT / "scripts/dist.sh"], env=env, text=True).strip()
+        subprocess.run(["tar", "xf", path], cwd=folder, check=True)
+        return Path(path)
+
+    return once(tmp_path_factory, "dist", make)
 
 
 @pytest.fixture(scope="session")
 def release(tarball):
-    subprocess.run(["tar", "xf", tarball], cwd=tarball.parent, check=True)
     return tarball.with_name(tarball.name.removesuffix(".tar.gz"))
 
 
@@ -134,12 +156,17 @@ def machine(tmp_path, release):
 
 @pytest.fixture(scope="session")
 def healthy(tmp_path_factory, release):
-    """A whole run on PyTorch and nvidia-smi: the machine and the outcome."""
-    machine = Machine(tmp_path_factory.mktemp("healthy"), release)
-    machine.install_torch()
-    machine.install_smi()
-    machine.boot()
-    try:
-        return machine, machine.check(backend="auto")
-    finally:
-        machine.close()
+    """The outcome of a whole run on PyTorch and nvidia-smi, and what it left behind."""
+
+    def make(folder):
+        machine = Machine(folder, release)
+        machine.install_torch()
+        machine.install_smi()
+        machine.boot()
+        try:
+            outcome = machine.check(backend="auto")
+            return SimpleNamespace(**vars(outcome), left=[*machine.survivors(), *machine.tmp.iterdir()])
+        finally:
+            machine.close()
+
+    return once(tmp_path_factory, "healthy", make)

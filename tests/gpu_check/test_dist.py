@@ -23,7 +23,9 @@ def loaded_by_exporter(launcher, machine):
         try:
             assert any("listening on" in line for line in exporter.stderr)
             maps = Path(f"/proc/{exporter.pid}/maps")
-            machine.wait_for(lambda: "libnvidia-ml" in maps.read_text())
+            machine.wait_for(
+                lambda: all(name in maps.read_text() for name in ("libnvidia-ml", "libpthread", "libdl"))
+            )
             return {Path(path) for path in re.findall(r" (/.+\.so\S*)$", maps.read_text(), re.MULTILINE)}
         finally:
             exporter.kill()

@@ -17,23 +17,20 @@ UTIL = r.PROCESS_UTILIZATION
 
 @pytest.fixture
 def run(healthy):
-    return Evidence(*r.read(healthy[1].out))
+    return Evidence(*r.read(healthy.out))
 
 
 def test_a_healthy_card_passes_every_check_that_it_can_show(healthy):
-    machine, outcome = healthy
-    assert outcome.status == 0, outcome
+    assert healthy.status == 0, healthy.stdout + healthy.stderr
     # The simulator gives pmon no figures, and a loaded machine gives nvidia-smi time for few readings.
     allowed = {"unknown-is-not-zero", "shared-vs-pmon", "card-vs-smi"}
-    assert outcome.skipped <= (allowed if (machine.bin / "nvidia-smi").exists() else allowed | NEED_SMI), (
-        outcome
-    )
-    assert outcome.detail["workloads"] == "4 on PyTorch stand-in"
-    assert not machine.survivors() and not list(machine.tmp.iterdir())
+    assert healthy.skipped <= (allowed if healthy.report["machine"]["smi"] else allowed | NEED_SMI)
+    assert healthy.detail["workloads"] == "4 on PyTorch stand-in"
+    assert not healthy.left
 
 
 def test_the_recording_alone_gives_the_same_verdicts(healthy, run):
-    assert [result._asdict() for result in judge(run)] == healthy[1].report["results"]
+    assert [result._asdict() for result in judge(run)] == healthy.report["results"]
 
 
 def test_the_workloads_keep_to_their_duty_cycles(run):
@@ -192,6 +189,12 @@ def test_a_driver_that_rounds_down_passes_and_is_described(run):
     assert status == "pass" and "rounds down" in detail
 
 
+def test_time_that_the_driver_gives_to_nobody_is_not_excused_as_a_neighbours(run):
+    entries(UTIL, "pid", lambda *_: 0)(run)
+    FAULTS["alone-vs-timers"](run)
+    assert outcome_of(CHECKS["alone-vs-timers"], run)[0] == "fail"
+
+
 def test_in_a_sandbox_with_one_pid_for_all_the_card_is_still_checked(run):
     run.machine.update(sandbox="gVisor", nested_pid_namespace=True)
     notes("workload", lambda n: n.update(listed_pid=1, sampled_pid=1))(run)
@@ -205,7 +208,7 @@ def test_a_malformed_reply_or_a_failed_phase_costs_only_the_checks_that_need_it(
     replies(r.ENERGY, lambda x: x["out"].clear())(run)
     notes("phase", lambda n: n.update(status="failed", reason="broke"), phase="contended")(run)
     failed = {result.check for result in judge(run) if result.status == "fail"}
-    assert failed - healthy[1].failed == {"energy-counter", "card-energy", "phases", "time-slicing"}
+    assert failed - healthy.failed == {"energy-counter", "card-energy", "phases", "time-slicing"}
 
 
 def test_judging_a_wrong_recording_prints_the_failure_and_exits_with_1(machine, run):
