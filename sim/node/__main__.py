@@ -8,7 +8,8 @@ import socket
 import sys
 from typing import Optional
 
-from sim.node.build import SUBMETER, spawn
+from sim.node.build import SUBMETER
+from sim.node.exporter import Exporter
 from sim.node.pod import Container, Pod
 
 UUID = "GPU-5b1e7c52-3f0a-4d8e-9c61-a2f4d7e80b13"
@@ -51,13 +52,16 @@ def run_simulated(address: str) -> int:
             pod = node.put_pod(Pod(name, [Container(name, [f"{UUID}::{replica}"])]))
             node.start_load(pod.cgroup(pod.containers[0]), 0, memory_mib, busy)
             print(f"  pod ml/{name} keeps the card {busy}% busy")
-        exporter = spawn([SUBMETER, "exporter", "--address", address, *node.exporter_flags()], node.driver.env)
-        node.children.append(exporter)
-        announce(address)
-        while exporter.poll() is None:
+        exporter = Exporter(["--address", address, *node.exporter_flags()], node.driver.env, node.folder / "log")
+        node.children.append(exporter.process)
+        announce(f"{address.rpartition(':')[0] or '127.0.0.1'}:{exporter.port}")
+        while exporter.process.poll() is None:
             if signal.sigtimedwait(STOP, 0.5) is not None:
                 return 0
-        return exporter.returncode
+        raise RuntimeError(f"the exporter ended:\n{exporter.log()}")
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return 1
     finally:
         node.close()
 

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import ssl
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Optional
 
@@ -51,7 +53,7 @@ class Node:
             f"--kubeconfig={self.kubeconfig}",
         ]
 
-    def write_kubeconfig(self, cluster: dict[str, object], user: dict[str, object]) -> None:
+    def write_kubeconfig(self, cluster: Mapping[str, object], user: Mapping[str, object]) -> None:
         config = {
             "current-context": "sim",
             "contexts": [{"name": "sim", "context": {"cluster": "sim", "user": "sim"}}],
@@ -59,6 +61,23 @@ class Node:
             "users": [{"name": "sim", "user": user}],
         }
         self.kubeconfig.write_text(json.dumps(config))
+
+    def certificate(self, name: str, alternative_name: str) -> tuple[Path, Path]:
+        """A self-signed certificate and its key."""
+        crt, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        details = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={alternative_name}"]
+        subprocess.run([*request.split(), *details, "-out", crt, "-keyout", key], check=True, capture_output=True)
+        return crt, key
+
+    def serve_api_over_tls(self, alternative_name: str = "IP:127.0.0.1") -> ssl.SSLContext:
+        self.api.stop()
+        self.api.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.api.tls.load_cert_chain(*self.certificate("server", alternative_name))
+        self.api.start()
+        cluster = {"server": f"https://127.0.0.1:{self.api.port}", "certificate-authority": "server.crt"}
+        self.write_kubeconfig(cluster, {"token": self.api.token})
+        return self.api.tls
 
     def put_pod(self, pod: Pod) -> Pod:
         """Adds the pod, or tells of a change to it."""

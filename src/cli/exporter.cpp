@@ -83,6 +83,20 @@ base::Result<> apply(const Flags& flags, exporter::Options& options) {
   return {};
 }
 
+// In the order that CLI11 wants. It would take the next argument as the value of an empty "--flag=".
+std::vector<std::string> reversed_arguments(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string_view argument = argv[i];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      arguments.emplace_back();
+      argument.remove_suffix(1);
+    }
+    arguments.emplace_back(argument);
+  }
+  return arguments;
+}
+
 int complain(const base::Error& error, int status) {
   fmt::print(stderr, "submeter exporter: {}\n", error.text());
   return status;
@@ -96,7 +110,7 @@ int exporter_main(int argc, char** argv) {
   exporter::Options options;
   declare(app, flags, options);
   try {
-    app.parse(argc, argv);
+    app.parse(reversed_arguments(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }

@@ -54,9 +54,9 @@ void poll_card(State& state, const nvml::Api& api, unsigned index) {
 void poll_kubelet(State& state) {
   kube::PodResourcesClient kubelet(state.options.kubelet_socket);
   for (;; await_beat(state, 2 * state.options.poll_interval)) {
-    const auto holdings = kubelet.list();
+    auto holdings = kubelet.list();
     state.board.edit_directory([&](Directory& directory) {
-      holdings ? directory.replace_holdings(*holdings) : directory.replace_holdings({});
+      directory.replace_holdings(holdings ? std::optional(std::move(*holdings)) : std::nullopt);
     });
     state.sources.report(Source::kKubelet, holdings ? base::Result<>() : base::fail(holdings.error()));
   }

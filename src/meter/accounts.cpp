@@ -102,6 +102,7 @@ void Accounts::post_to_series(Owner& owner, base::Instant now) {
   series.presence.add(owner.presence);
   series.usage.peak_memory = std::max(series.usage.peak_memory, series.presence.memory);
   series.last_running = now;
+  series.had_process = true;
   owner.series = &series;
 }
 
@@ -121,8 +122,10 @@ void Accounts::update_running(const Directory& directory, const nvml::CardInfo& 
     if (series.running) {
       series.under_mps = series.presence.mps_client;
     } else if (const kube::Container* status = directory.status(name)) {
-      // One that has let go of the card reads 0 for as long as that same container runs.
-      series.running = status->state == State::kRunning && status->id == series.instance;
+      // One that has let go of the card reads 0 for as long as that same container runs. So does a holder
+      // while the kubelet is away.
+      series.running = status->state == State::kRunning && status->id == series.instance &&
+                       (series.had_process || !directory.knows_holdings());
     }
   }
   // Without names, we could not tell a holder that is idle from one whose processes we fail to recognise.

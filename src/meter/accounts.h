@@ -25,6 +25,7 @@ struct Series {
   base::Instant last_running;
   bool running = false;
   bool in_doubt = false;  // a process without a name could be this container's, so "idle" might be false
+  bool had_process = false;
   bool under_mps = false;
   std::string instance;  // the container id that the peak is for
   std::string previous_instance;

@@ -14,10 +14,18 @@ constexpr size_t kShortestId = 12;  // of one that was cut; Docker's own short f
 void Directory::replace_pods(std::vector<kube::Pod> pods) {
   pods_.clear();
   uid_of_pod_.clear();
-  for (kube::Pod& pod : pods) put_pod(std::move(pod));
+  for (kube::Pod& pod : pods) store(std::move(pod));
+  index_holdings();
 }
 
 void Directory::put_pod(kube::Pod pod) {
+  const bool assigns =
+      std::ranges::any_of(pod.containers, [](const auto& c) { return !c.assigned_uuids.empty(); });
+  store(std::move(pod));
+  if (assigns) index_holdings();
+}
+
+void Directory::store(kube::Pod pod) {
   learn(pod);
   uid_of_pod_[{pod.ns, pod.name}] = pod.uid;
   kube::Pod& stored = pods_[pod.uid];
@@ -40,10 +48,17 @@ void Directory::replace_logs(std::vector<host::LogName> logs) {
   }
 }
 
-void Directory::replace_holdings(const std::vector<kube::Holding>& holdings) {
+void Directory::replace_holdings(std::optional<std::vector<kube::Holding>> holdings) {
+  if (holdings == holdings_) return;
+  holdings_ = std::move(holdings);
+  index_holdings();
+}
+
+void Directory::index_holdings() {
   holders_.clear();
   holding_.clear();
-  for (const kube::Holding& holding : holdings) {
+  if (!holdings_) return;
+  for (const kube::Holding& holding : *holdings_) {
     const kube::Container* const container = find(holding.name);
     const bool assigned = container != nullptr && !container->assigned_uuids.empty();
     for (const std::string& key : assigned ? container->assigned_uuids : holding.device_keys) {

@@ -30,12 +30,14 @@ class Directory {
   void replace_logs(std::vector<host::LogName> logs);
   void set_logs_current(bool current) { logs_current_ = current; }
 
-  void replace_holdings(const std::vector<kube::Holding>& holdings);
+  // Empty while the kubelet doesn't answer.
+  void replace_holdings(std::optional<std::vector<kube::Holding>> holdings);
 
   // Forgets the names that no source has had since the sweep before this one.
   void sweep();
 
   [[nodiscard]] bool has_current_names() const { return pods_current_ || logs_current_; }
+  [[nodiscard]] bool knows_holdings() const { return holdings_.has_value(); }
 
   [[nodiscard]] const base::ContainerName* by_container_id(const std::string& id) const;
   // The pod's container, if its spec has just one.
@@ -64,6 +66,8 @@ class Directory {
     bool confirmed = true;
   };
 
+  void store(kube::Pod pod);
+  void index_holdings();
   void learn(const kube::Pod& pod);
   void learn(const host::LogName& log);
   [[nodiscard]] const kube::Container* find(const base::ContainerName& name) const;
@@ -74,6 +78,7 @@ class Directory {
   std::map<PodName, std::string> uid_of_pod_;
   std::vector<host::LogName> logs_;
   std::set<PodName> logged_pods_;
+  std::optional<std::vector<kube::Holding>> holdings_;
   std::unordered_map<std::string, std::vector<base::ContainerName>> holders_;  // by device key
   std::set<base::ContainerName> holding_;
   std::map<std::string, KnownContainer> known_containers_;  // by id, or the start of one

@@ -68,7 +68,9 @@ class Meter : public testing::Test {
     return *find(pod, container);
   }
 
-  void hold(const std::string& pod) { directory.replace_holdings({{{"ml", pod, "main"}, {"GPU-x"}}}); }
+  void hold(const std::string& pod) {
+    directory.replace_holdings(std::vector<kube::Holding>{{{"ml", pod, "main"}, {"GPU-x"}}});
+  }
 
   nvml::CardInfo info{.uuid = "GPU-x", .power_limit = base::Milliwatts{1'000'000}};
   double idle_watts = 100;
@@ -162,6 +164,27 @@ TEST_F(Meter, AHolderReadsZeroOnlyWhileNoNamelessProcessCouldBeItsOwn) {
   directory.set_pods_current(false);
   run(1, {{in(1, 1), 50}});
   EXPECT_FALSE(row("a").utilization);
+}
+
+TEST_F(Meter, AHolderMovesToTheCardThatHamiChoseEvenIfThatIsLearnedLate) {
+  hold("a");
+  run(1, {});
+  EXPECT_EQ(row("a").utilization, 0);
+  kube::Pod pod = running_pod("a", 1, 1);
+  pod.containers[0].assigned_uuids = {"GPU-other"};
+  directory.put_pod(pod);
+  run(1, {});
+  EXPECT_FALSE(row("a").utilization);
+  EXPECT_EQ(directory.holders({.uuid = "GPU-other"}).size(), 1);
+}
+
+TEST_F(Meter, AHolderStillReadsZeroWhileTheKubeletIsAway) {
+  directory.put_pod(running_pod("a", 1, 1));
+  hold("a");
+  run(1, {});
+  directory.replace_holdings(std::nullopt);
+  run(10, {});
+  EXPECT_EQ(row("a").utilization, 0);
 }
 
 TEST_F(Meter, AFinishedPodThatTheKubeletStillListsHasNoSeries) {

@@ -1,0 +1,105 @@
+"""The measurements. Each drives the shipped binary from outside."""
+
+import http.client
+import os
+import statistics
+import time
+from pathlib import Path
+
+from bench.fleet import CONTAINERS, Fleet
+from sim.node.exporter import Exporter
+
+SCRAPE_EVERY, CHURN_EVERY = 15, 5  # seconds, under everyday load
+
+
+def memory_mib(exporter: Exporter, field: str) -> float:
+    status = Path(f"/proc/{exporter.process.pid}/status").read_text()
+    return int(status.split(field + ":")[1].split()[0]) / 1024
+
+
+def descriptors(exporter: Exporter) -> int:
+    return len(os.listdir(f"/proc/{exporter.process.pid}/fd"))
+
+
+def cpu_seconds(exporter: Exporter) -> float:
+    """User and system time of all its threads, ended ones too, from the process's CPU clock."""
+    return time.clock_gettime(~exporter.process.pid << 3 | 2)
+
+
+def fetch(connection: http.client.HTTPConnection, path: str = "/metrics", encoding: str = "gzip") -> bytes:
+    connection.request("GET", path, headers={"Accept-Encoding": encoding})
+    response = connection.getresponse()
+    body = response.read()
+    if response.status != 200:
+        raise RuntimeError(f"{path} answered {response.status}")
+    return body
+
+
+def await_every_container(fleet: Fleet, exporter: Exporter) -> None:
+    connection, deadline = exporter.connect(), time.monotonic() + 60
+    while fetch(connection, encoding="identity").count(b"\ndcgm_fi_dev_sm_util_per_pod{") < CONTAINERS * fleet.scale:
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"some containers never got a series:\n{exporter.log()}")
+        time.sleep(0.005)
+    connection.close()
+
+
+def first_metrics_ms(fleet: Fleet, starts: int) -> list[float]:
+    """From before the exec until a scrape has the utilisation of every container."""
+    times = []
+    for _ in range(starts):
+        began = time.monotonic()
+        exporter = fleet.start_exporter()
+        await_every_container(fleet, exporter)
+        times.append((time.monotonic() - began) * 1000)
+        exporter.stop()
+        time.sleep(0.3)
+    return times
+
+
+def millicores(fleet: Fleet, exporter: Exporter, seconds: int) -> tuple[float, float]:
+    """Outside and inside the driver, while Prometheus scrapes and pods come and go."""
+    connection = exporter.connect()
+    began, cpu, driver = time.monotonic(), cpu_seconds(exporter), fleet.driver.status()["nvml_cpu_seconds"]
+    for second in range(seconds):
+        if second % SCRAPE_EVERY == 0:
+            fetch(connection)
+        for _ in range(fleet.scale if second % CHURN_EVERY == 0 else 0):
+            fleet.replace_oldest_pod()
+        time.sleep(max(0, began + second + 1 - time.monotonic()))
+    connection.close()
+    in_driver = fleet.driver.status()["nvml_cpu_seconds"] - driver
+    scale = 1000 / (time.monotonic() - began)
+    return (cpu_seconds(exporter) - cpu - in_driver) * scale, in_driver * scale
+
+
+def latency_ms(exporter: Exporter, count: int, path: str, encoding: str) -> tuple[float, float]:
+    """The median and the 99th percentile, to the last byte, with a pause between requests."""
+    connection, times = exporter.connect(), []
+    for _ in range(count):
+        began = time.perf_counter()
+        fetch(connection, path, encoding)
+        times.append((time.perf_counter() - began) * 1000)
+        time.sleep(0.005)
+    connection.close()
+    return statistics.median(times), statistics.quantiles(times, n=100)[98]
+
+
+def soak(fleet: Fleet, exporter: Exporter, minutes: int, scrapes: int) -> list[tuple[float, int]]:
+    """Each minute's median of resident MiB and of open descriptors. A new pod starts every other second."""
+    by_minute, began = [], time.monotonic()
+    for minute in range(minutes):
+        readings = []
+        for second in range(60):
+            connection = exporter.connect()
+            for _ in range(-(-scrapes // (minutes * 60))):
+                fetch(connection)
+            readings.append((memory_mib(exporter, "VmRSS"), descriptors(exporter)))
+            connection.close()
+            if second % 2 == 0:
+                fleet.replace_oldest_pod()
+            time.sleep(max(0, began + minute * 60 + second + 1 - time.monotonic()))
+        by_minute.append(
+            (statistics.median(r[0] for r in readings), statistics.median_low(r[1] for r in readings))
+        )
+    return by_minute
