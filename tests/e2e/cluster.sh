@@ -41,7 +41,7 @@ die() {
 wait_for() { # WHAT CMD...
   local what=$1 deadline=$((SECONDS + 120))
   shift
-  until ("$@") &>/dev/null; do
+  until "$@" &>/dev/null; do
     ((SECONDS < deadline)) || die "timed out waiting for $what; see $LOGS"
     sleep 0.3
   done
@@ -56,13 +56,15 @@ wait_for() { # WHAT CMD...
   source "$E2E/cluster/images.sh"
 }
 
-on_node() {
-  [[ -v SUBMETER_ON_NODE ]] && { "$@"; return; }
+exec_on_node() {
+  [[ ! -v SUBMETER_ON_NODE ]] || exec "$@"
   local pid
   pid=$(init_pid) || die "the cluster is not up"
-  nsenter --target "$pid" --net --mount --pid --ipc --uts --cgroup \
+  exec nsenter --target "$pid" --net --mount --pid --ipc --uts --cgroup \
     env --chdir="$PWD" -i "${NODE_ENV[@]}" "$@"
 }
+
+on_node() (exec_on_node "$@")
 
 node_takes_pods() {
   [[ $(on_node kubectl get node "$NODE" -o \
@@ -83,11 +85,11 @@ check_paths() {
 
 up() {
   if init_pid >/dev/null; then die "already up: run '$SELF down' first"; fi
+  rm -rf "$LOGS"
   check_paths
   install_tools
   down # whatever a killed run left
   local began=$SECONDS
-  rm -rf "$LOGS"
   mkdir -p "$LOGS"/var-log "$STATE"/{home,var-lib,driver/{bin,lib}}
   chmod 700 "$STATE" # holds the admin token
   cp "$BUILD"/sim/bin/{simctl,gpu-load} "$STATE/driver/bin"
@@ -109,6 +111,7 @@ down() {
 }
 
 logs() {
+  [[ -d $LOGS ]] || return 0
   if init_pid >/dev/null; then
     on_node kubectl --request-timeout 5s get pods -A -o wide || :
     on_node kubectl --request-timeout 5s get events -A \
@@ -132,7 +135,7 @@ case ${1:-}:$# in
   image:3 | image:4) import_image "${@:2}" ;;
   stop:2 | start:2) on_node "$SELF" "_$1" "$2" ;;
   exec:1) usage ;;
-  exec:*) on_node "${@:2}" ;;
+  exec:*) exec_on_node "${@:2}" ;;
   _boot:1) boot ;;
   _unshare:1) unshare_node ;;
   _init:1) init ;;

@@ -19,6 +19,7 @@ finish() {
   local status=$?
   trap '' INT TERM HUP PIPE # a second Ctrl-C must not cut the clean-up short
   if ((status != 0 && status < 128)); then $cluster logs || :; fi
+  disown -a # or bash would report the killed pytest
   $cluster down
 }
 trap finish EXIT
@@ -28,5 +29,5 @@ trap 'exit 143' TERM
 
 $cluster up
 # In the background, because bash runs no trap while a foreground command lasts.
-$cluster exec /usr/bin/python3 -m pytest tests/e2e -v -p no:cacheprovider --tb=short "$@" &
+$cluster exec /usr/bin/python3 -m pytest tests/e2e -vv -rfE --tb=short "$@" &
 wait $!

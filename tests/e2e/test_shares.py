@@ -1,7 +1,5 @@
 """Who used each card, as Prometheus has it. Sorted last, this covers all that the other tests did."""
 
-import os
-import signal
 import time
 
 import pytest
@@ -28,19 +26,11 @@ def end(prometheus, loads_began):
 @pytest.fixture(scope="module")
 def at_rest(prometheus, end):
     """The driver's and Prometheus's totals, read while the loads are paused so that neither lags."""
-    loads = [*IN_CONTAINERS, HOST]
-    driver = gpus.driver_view()
-    pids = [driver[str(load)]["pid"] for load in loads]
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    try:
+    with gpus.paused([*IN_CONTAINERS, HOST]):
         prometheus.wait_above('timestamp(up{job="submeter"})', time.time() + 3)
         ours = {str(load): prometheus.value(select(BUSY, load.labels)) for load in IN_CONTAINERS}
         ours[str(HOST)] = prometheus.value(select(UNATTRIBUTED_BUSY, HOST.card.labels))
         return ours, gpus.driver_view()
-    finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
 
 
 @pytest.fixture
@@ -50,8 +40,9 @@ def check(prometheus, end, at_rest, report):
     def check_reading(load, reading):
         counted, driver = at_rest[0][str(load)], at_rest[1][str(load)]
         error = gpus.sampling_error(load.percent, EFFECTIVE_SECONDS)
+        name = str(load).rstrip("/")
         report(
-            f"{str(load).rstrip('/'):26} asked {load.percent:2}%, read {reading:5.2f} (+-{error:.2f}); busy seconds: "
+            f"{name:26} asked {load.percent:2}%, read {reading:5.2f} (+-{error:.2f}); busy seconds: "
             f"ours {counted:5.2f}, ring {driver['sampled_seconds']:5.2f}, true {driver['busy_seconds']:5.2f}"
         )
         assert reading == pytest.approx(load.percent, abs=error)

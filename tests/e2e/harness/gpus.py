@@ -1,7 +1,11 @@
 """The simulated cards, the loads that run on them, and what the driver itself says they used."""
 
+import fcntl
 import json
 import math
+import os
+import signal
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +85,27 @@ def driver_view():
                 continue  # it has just ended
             rows |= {entry[5:]: process for entry in environment if entry.startswith("LOAD=")}
     return rows
+
+
+@contextmanager
+def paused(loads):
+    driver = driver_view()
+    pids = [driver[str(load)]["pid"] for load in loads]
+
+    def all_have_stopped():
+        return all("(stopped)" in Path(f"/proc/{pid}/status").read_text() for pid in pids)
+
+    try:
+        # A process that was stopped while it held the driver's lock would hang every other.
+        with open("/run/submeter-sim/lock") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            kube.eventually("the loads to stop", all_have_stopped)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
 
 
 def sampling_error(percent, seconds):
