@@ -6,6 +6,12 @@ PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell awk -v cores=$$(nproc) '/^MemTotal/ {n = int($$2 / 1200000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)
 
 export SUBMETER_BUILD := $(CURDIR)/build$(if $(filter release,$(PRESET)),,/$(PRESET))
+ifeq ($(PRESET),asan)
+export ASAN_OPTIONS := detect_stack_use_after_return=1
+export UBSAN_OPTIONS := print_stacktrace=1
+else ifeq ($(PRESET),tsan)
+export TSAN_OPTIONS := halt_on_error=1 suppressions=$(CURDIR)/tests/tsan.supp
+endif
 export PYTHONDONTWRITEBYTECODE := 1
 
 .PHONY: build run test build-tests e2e bench dist gpu-check lint format clean

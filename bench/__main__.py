@@ -36,7 +36,9 @@ def profile(scale: int, seconds: int) -> dict[str, float]:
         figures = {START: statistics.median(starts), "first metrics, slowest of 9, ms": max(starts)}
         exporter = fleet.start_exporter()
         measure.await_every_container(fleet, exporter)
-        figures[CPU], figures["CPU in the simulated driver, millicores"] = measure.millicores(fleet, exporter, seconds)
+        figures[CPU], figures["CPU in the simulated driver, millicores"] = measure.millicores(
+            fleet, exporter, seconds
+        )
         for name, path, encoding in [
             (PLAIN, "/metrics", "identity"),
             (GZIP, "/metrics", "gzip"),
@@ -68,7 +70,9 @@ def soak(minutes: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("--seconds", type=int, default=60, help="how long to measure CPU")
-    parser.add_argument("--scale", type=int, choices=range(1, 11), default=10, help="the larger size; 1 skips it")
+    parser.add_argument(
+        "--scale", type=int, choices=range(1, 11), default=10, help="the larger size; 1 skips it"
+    )
     parser.add_argument("--soak-minutes", type=int, default=14, help=f"more than {SETTLED}; 0 skips it")
     arguments = parser.parse_args()
     if 0 < arguments.soak_minutes <= SETTLED:

@@ -18,7 +18,9 @@ CARDS, CONTAINERS, PROCESSES = 8, 256, 1000
 def make_cgroup() -> Optional[Path]:
     """A new cgroup below our own, if we may make one."""
     own = [line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::")]
-    mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines() if " cgroup2 " in line]
+    mounts = [
+        line.split()[1] for line in Path("/proc/mounts").read_text().splitlines() if " cgroup2 " in line
+    ]
     if not own or not mounts or os.geteuid() != 0:
         return None
     folder = Path(mounts[0] + own[0]) / f"submeter-bench-{os.getpid()}"
@@ -51,7 +53,9 @@ class Fleet(Node):
         # One lock serves all cards: at full cost, ten times the cards could not be polled each second.
         self.driver.load({"gpus": cards, "call_cost": 1 / self.scale})
         pods, processes = CONTAINERS * self.scale, PROCESSES * self.scale
-        self.driver.add([p for n in range(pods) for p in self._start(n % len(cards), len(range(n, processes, pods)))])
+        self.driver.add(
+            [p for n in range(pods) for p in self._start(n % len(cards), len(range(n, processes, pods)))]
+        )
 
     def close(self) -> None:
         os.close(self._release)
@@ -83,7 +87,9 @@ class Fleet(Node):
         n = next(self._serial)
         container = Container("inference-server", [f"{self._uuid(gpu)}::{n}"])
         pod = self.put_pod(Pod(f"text-embeddings-7d9c5b6f48-{n:05d}", [container], namespace="ml-platform"))
-        processes = [subprocess.Popen(["cat"], stdin=self._wait_on, start_new_session=True) for _ in range(count)]
+        processes = [
+            subprocess.Popen(["cat"], stdin=self._wait_on, start_new_session=True) for _ in range(count)
+        ]
         self._running.append((pod, gpu, processes))
         for process in processes:
             if self.cgroups is None:
@@ -92,7 +98,9 @@ class Fleet(Node):
                 cgroup = Path(f"{self.cgroups}{pod.cgroup(container)}")
                 cgroup.mkdir(parents=True, exist_ok=True)
                 (cgroup / "cgroup.procs").write_text(str(process.pid))
-        return [{"pid": p.pid, "gpu": gpu, "memory_mib": 200 + n % 300, "busy_percent": 0.6} for p in processes]
+        return [
+            {"pid": p.pid, "gpu": gpu, "memory_mib": 200 + n % 300, "busy_percent": 0.6} for p in processes
+        ]
 
     @staticmethod
     def _uuid(gpu: int) -> str:

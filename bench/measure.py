@@ -37,7 +37,10 @@ def fetch(connection: http.client.HTTPConnection, path: str = "/metrics", encodi
 
 def await_every_container(fleet: Fleet, exporter: Exporter) -> None:
     connection, deadline = exporter.connect(), time.monotonic() + 60
-    while fetch(connection, encoding="identity").count(b"\ndcgm_fi_dev_sm_util_per_pod{") < CONTAINERS * fleet.scale:
+    while (
+        fetch(connection, encoding="identity").count(b"\ndcgm_fi_dev_sm_util_per_pod{")
+        < CONTAINERS * fleet.scale
+    ):
         if time.monotonic() > deadline:
             raise RuntimeError(f"some containers never got a series:\n{exporter.log()}")
         time.sleep(0.005)

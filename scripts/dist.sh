@@ -35,12 +35,24 @@ carry_glibc() {
     "$(. /etc/os-release && echo "$PRETTY_NAME")" >"$to/SOURCE"
 }
 
+# The terms of the libraries that are linked into the binary.
+carry_notices() {
+  local package
+  for package in $(dpkg-query --show --showformat '${Package} ${db:Status-Status}\n' 'libboost1*-dev' |
+    awk '$2 == "installed" {print $1}') libabsl-dev libc-ares-dev libcli11-dev libdeflate-dev libexpected-dev \
+    libfmt-dev libgrpc-dev libprotobuf-dev libre2-dev libssl-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev; do
+    # Minimal images leave out documentation, but keep these files.
+    cp -L "/usr/share/doc/$package/copyright" "$1/${package%-dev}" || fail "$package has no copyright file"
+  done
+}
+
 [[ -x $binary ]] || fail "there is no $binary; run make build first"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 top=$stage/$name
 
-mkdir -p "$top/bin" "$top/glibc" "$dist"
+mkdir -p "$top/bin" "$top/glibc" "$top/notices" "$dist"
+carry_notices "$top/notices"
 carry_glibc "$top/glibc"
 strip -o "$top/bin/submeter" "$binary"
 install -m 755 "$root/gpu_check/launchers/gpu-check.sh" "$top/gpu-check"

@@ -52,7 +52,9 @@ def run_simulated(address: str) -> int:
             pod = node.put_pod(Pod(name, [Container(name, [f"{UUID}::{replica}"])]))
             node.start_load(pod.cgroup(pod.containers[0]), 0, memory_mib, busy)
             print(f"  pod ml/{name} keeps the card {busy}% busy")
-        exporter = Exporter(["--address", address, *node.exporter_flags()], node.driver.env, node.folder / "log")
+        exporter = Exporter(
+            ["--address", address, *node.exporter_flags()], node.driver.env, node.folder / "log"
+        )
         node.children.append(exporter.process)
         announce(f"{address.rpartition(':')[0] or '127.0.0.1'}:{exporter.port}")
         while exporter.process.poll() is None:

@@ -52,7 +52,9 @@ class Scrape:
 
 
 class Exporter:
-    def __init__(self, flags: Sequence[str], env: Mapping[str, str], log: Path, wrapper: Command = ()) -> None:
+    def __init__(
+        self, flags: Sequence[str], env: Mapping[str, str], log: Path, wrapper: Command = ()
+    ) -> None:
         self._log = log
         with log.open("wb") as stderr:
             command = [*wrapper, SUBMETER, "exporter", "--address=127.0.0.1:0", *flags]

@@ -67,7 +67,9 @@ class Node:
         crt, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
         request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
         details = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={alternative_name}"]
-        subprocess.run([*request.split(), *details, "-out", crt, "-keyout", key], check=True, capture_output=True)
+        subprocess.run(
+            [*request.split(), *details, "-out", crt, "-keyout", key], check=True, capture_output=True
+        )
         return crt, key
 
     def serve_api_over_tls(self, alternative_name: str = "IP:127.0.0.1") -> ssl.SSLContext:

@@ -29,6 +29,18 @@ void strike_all_pids(nvml::Reading& reading) {
 
 }  // namespace
 
+// It has no sample, and the very memory that it had a poll ago. A new process under the same pid would hardly
+// manage that, and asking /proc about every process is most of what a poll costs.
+bool Identifier::is_at_rest(const nvml::Process& process, const nvml::Reading& reading) const {
+  const auto last = std::ranges::lower_bound(last_listed_, process.pid, {}, &nvml::Process::pid);
+  if (last == last_listed_.end() || last->pid != process.pid || !last->memory ||
+      last->memory != process.memory) {
+    return false;
+  }
+  return !reading.activity || !reading.activity->shares ||
+         std::ranges::count(*reading.activity->shares, process.pid, &nvml::Share::pid) == 0;
+}
+
 meter::Poll Identifier::identify(const nvml::CardInfo& card, nvml::Reading reading,
                                  std::optional<PidScope> scope, base::Now now) {
   processes_.next_round();
@@ -47,8 +59,9 @@ meter::Poll Identifier::identify(const nvml::CardInfo& card, nvml::Reading readi
   meter::Poll poll{.now = now};
   if (reading.processes) {
     poll.listed.reserve(reading.processes->size());
-    for (const nvml::Process& process : *reading.processes)
-      poll.listed.push_back(processes_.find(process.pid).process);
+    for (const nvml::Process& process : *reading.processes) {
+      poll.listed.push_back(processes_.find(process.pid, is_at_rest(process, reading)).process);
+    }
     const bool unmatched = scope != PidScope::kMachine && !poll.listed.empty() &&
                            std::ranges::count(poll.listed, nullptr) == std::ssize(poll.listed);
     rounds_unmatched_ = unmatched ? std::min(rounds_unmatched_ + 1, kRoundsToConclude) : 0;
@@ -64,6 +77,7 @@ meter::Poll Identifier::identify(const nvml::CardInfo& card, nvml::Reading readi
       reading.activity->shares = nvml::missing(nvml::Gap::kFailed);
   }
   if (!reading.processes) poll.listed.clear();
+  last_listed_ = reading.processes.value_or(std::vector<nvml::Process>());
 
   if (reading.activity && reading.activity->shares) {
     for (const nvml::Share& share : *reading.activity->shares) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/result.h"
@@ -25,7 +26,10 @@ class Identifier {
   [[nodiscard]] const base::Result<>& pids_fit() const { return pids_fit_; }
 
  private:
+  [[nodiscard]] bool is_at_rest(const nvml::Process& process, const nvml::Reading& reading) const;
+
   host::ProcessTable processes_;
+  std::vector<nvml::Process> last_listed_;
   base::Result<> pids_fit_;
   int rounds_unmatched_ = 0;
 };

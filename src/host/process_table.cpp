@@ -10,6 +10,7 @@ namespace {
 
 // A process's last samples come in the round after its end, or the one after that.
 constexpr std::uint64_t kRoundsRemembered = 3;
+constexpr std::uint64_t kRoundsPerCheck = 5;
 // A running process rarely changes its name or cgroup.
 constexpr std::uint64_t kRoundsPerRefresh = 60;
 constexpr size_t kMaxFileBytes = size_t{128} * 1024;
@@ -22,11 +23,16 @@ void ProcessTable::next_round() {
                 [this](const auto& entry) { return round_ - entry.second.alive > kRoundsRemembered; });
 }
 
-ProcessTable::Found ProcessTable::find(unsigned pid) {
+ProcessTable::Found ProcessTable::find(unsigned pid, bool seems_unchanged) {
   const auto known = entries_.find(pid);
   Entry* const old = known != entries_.end() ? &known->second : nullptr;
   if (old != nullptr && old->alive == round_) return old->found;
   Found last = old != nullptr ? Found{old->found.process} : Found{};
+  if (old != nullptr && seems_unchanged && old->alive + 1 == round_ &&
+      (round_ + pid) % kRoundsPerCheck != 0) {
+    *old = {last, old->stamp, round_};
+    return last;
+  }
 
   // The kernel gives a new process's files new inodes, so one stat shows that a pid is still the same
   // process, at a tenth of the cost of reading its start time.

@@ -28,7 +28,9 @@ class ProcessTable {
   explicit ProcessTable(std::string proc_root) : root_(std::move(proc_root)) {}
 
   void next_round();
-  Found find(unsigned pid);
+  // `seems_unchanged` says that the caller has its own reason to think so. Then /proc is asked only every
+  // fifth round.
+  Found find(unsigned pid, bool seems_unchanged = false);
   // Whether `find` met this pid in the last few rounds.
   [[nodiscard]] bool remembers(unsigned pid) const { return entries_.contains(pid); }
 

@@ -68,7 +68,9 @@ class Scene(Node):
         """The first scrape of which `holds` is true."""
         deadline = time.monotonic() + seconds
         while not holds(scrape := self.exporter.scrape()):
-            assert time.monotonic() < deadline, f"never came true:\n{scrape.text[:9000]}\n{self.exporter.log()}"
+            assert time.monotonic() < deadline, (
+                f"never came true:\n{scrape.text[:9000]}\n{self.exporter.log()}"
+            )
             time.sleep(0.05)
         return scrape
 
@@ -96,5 +98,8 @@ def assert_adds_up(scrape):
         totals = scrape.by("uuid", f"submeter_gpu_{card}")
         assert totals
         for gpu, total in totals.items():
-            parts = [scrape.by("uuid", name).get(gpu, 0) for name in [container, *(f"submeter_gpu_{r}" for r in rest)]]
+            parts = [
+                scrape.by("uuid", name).get(gpu, 0)
+                for name in [container, *(f"submeter_gpu_{r}" for r in rest)]
+            ]
             assert sum(parts) == pytest.approx(total, abs=1e-6), card

@@ -24,7 +24,9 @@ def test_three_real_processes_on_one_card_read_their_own_shares(scene):
     held = {p["pid"]: p["memory_bytes"] for p in scene.driver.status()["gpus"][0]["processes"]}
     for name, busy in loads.items():
         labels = {"gpu": "0", "uuid": uuid(0), "namespace": "ml", "pod": name, "container": "main"}
-        assert scrape.value(UTIL, **labels) == pytest.approx(busy, abs=5 * math.sqrt(busy * (100 - busy) / 1000))
+        assert scrape.value(UTIL, **labels) == pytest.approx(
+            busy, abs=5 * math.sqrt(busy * (100 - busy) / 1000)
+        )
         assert scrape.value(MEMORY, **labels) == held[pids[name]]
     assert scrape.value("submeter_gpu_unattributed_busy_seconds_total") == 0
     assert_adds_up(scrape)

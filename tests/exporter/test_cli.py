@@ -17,7 +17,9 @@ from sim.node.exporter import Scrape
 
 def submeter(*arguments, **env):
     command = [SUBMETER, *arguments]
-    return subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, timeout=30, check=False)
+    return subprocess.run(
+        command, env={**os.environ, **env}, capture_output=True, text=True, timeout=30, check=False
+    )
 
 
 @pytest.mark.parametrize(

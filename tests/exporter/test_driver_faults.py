@@ -119,11 +119,20 @@ def test_garbage_samples_change_no_figure(two_cards):
         ("nvmlDeviceGetProcessUtilization", 999, "process_utilization", "failed", UTIL, MEMORY),
         ("nvmlDeviceGetProcessUtilization", 3, "process_utilization", "unsupported", BUSY, MEMORY),
         ("nvmlDeviceGetComputeRunningProcesses_v2", 4, "processes", "no_permission", MEMORY, BUSY),
-        ("nvmlDeviceGetTotalEnergyConsumption", 999, "energy", "failed", "submeter_gpu_energy_joules_total", UTIL),
+        (
+            "nvmlDeviceGetTotalEnergyConsumption",
+            999,
+            "energy",
+            "failed",
+            "submeter_gpu_energy_joules_total",
+            UTIL,
+        ),
         ("nvmlDeviceGetMemoryInfo_v2", 999, "memory", "failed", "submeter_gpu_memory_used_bytes", MEMORY),
     ],
 )
-def test_a_failing_call_has_no_series_and_a_status_says_why(scene, function, code, reading, reason, gone, stays):
+def test_a_failing_call_has_no_series_and_a_status_says_why(
+    scene, function, code, reading, reason, gone, stays
+):
     scene.cards()
     scene.worker("a", busy_percent=30)
     scene.start()
@@ -139,7 +148,9 @@ def test_an_older_driver_without_the_newer_calls_gives_the_same_figures(scene):
     scene.cards(missing_symbols=[*lacking, "nvmlDeviceGetComputeRunningProcesses_v2", "nvmlDeviceGetMigMode"])
     scene.worker("a", busy_percent=30)
     scene.start()
-    scrape = scene.until(lambda m: m.value(UTIL) == 30 and m.value("submeter_container_gpu_energy_joules_total"))
+    scrape = scene.until(
+        lambda m: m.value(UTIL) == 30 and m.value("submeter_container_gpu_energy_joules_total")
+    )
     assert scrape.value(MEMORY) == 100 * MIB
     assert not scrape.select("submeter_gpu_memory_reserved_bytes")
     assert_adds_up(scrape)

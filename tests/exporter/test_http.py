@@ -30,7 +30,12 @@ def status_of(connection):
 def test_metrics_are_gzipped_only_when_asked_on_one_kept_connection(scene, exporter):
     scene.until(lambda m: m.value("submeter_gpu_up"))
     connection = exporter.connect()
-    for accepted, encoding in [("gzip", "gzip"), ("identity", None), ("br, gzip;q=0.5", "gzip"), ("gzip;q=0", None)]:
+    for accepted, encoding in [
+        ("gzip", "gzip"),
+        ("identity", None),
+        ("br, gzip;q=0.5", "gzip"),
+        ("gzip;q=0", None),
+    ]:
         connection.request("GET", "/metrics?x=1", headers={"Accept-Encoding": accepted})
         response = connection.getresponse()
         body = gzip.decompress(response.read()) if encoding else response.read()
@@ -42,7 +47,9 @@ def test_metrics_are_gzipped_only_when_asked_on_one_kept_connection(scene, expor
 
 def test_pipelined_requests_are_answered_in_order_and_head_has_no_body(exporter):
     with connect(exporter) as connection:
-        connection.sendall(b"HEAD /health HTTP/1.1\r\n\r\nGET /nope HTTP/1.1\r\n\r\nGET /health HTTP/1.0\r\n\r\n")
+        connection.sendall(
+            b"HEAD /health HTTP/1.1\r\n\r\nGET /nope HTTP/1.1\r\n\r\nGET /health HTTP/1.0\r\n\r\n"
+        )
         replies = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
     assert [reply[:3] for reply in replies] == [b"200", b"404", b"200"]
     assert replies[0].endswith(b"Content-Length: 3\r\n\r\n")
@@ -87,7 +94,9 @@ def test_a_client_with_too_many_connections_loses_its_own(exporter):
 
 def test_a_client_that_asks_too_fast_is_refused_and_others_are_not(exporter):
     statuses = []
-    eventually(lambda: statuses.extend(exporter.get("/health", "127.0.0.2")[0] for _ in range(50)) or 429 in statuses)
+    eventually(
+        lambda: statuses.extend(exporter.get("/health", "127.0.0.2")[0] for _ in range(50)) or 429 in statuses
+    )
     assert statuses[:100] == [200] * 100
     assert exporter.get("/health", "127.0.0.3")[0] == 200
 

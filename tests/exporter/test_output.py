@@ -29,9 +29,11 @@ def every_family(scene):
     scene.until(lambda m: sum(m.by("gpu", "submeter_gpu_up").values()) == 4)
     scene.driver.simctl("fault", "lost", 3)
     return scene.until(
-        lambda m: m.by("pod", UTIL) == {"inference": 40, "idle": 0}
-        and m.by("gpu", "submeter_gpu_utilization_ratio") == {"0": 0.4, "1": 0.15}
-        and all(m.by("source", "submeter_source_up").values())
+        lambda m: (
+            m.by("pod", UTIL) == {"inference": 40, "idle": 0}
+            and m.by("gpu", "submeter_gpu_utilization_ratio") == {"0": 0.4, "1": 0.15}
+            and all(m.by("source", "submeter_source_up").values())
+        )
     )
 
 
@@ -53,7 +55,9 @@ def test_the_manual_lists_exactly_the_families_that_are_served():
 def test_promtool_accepts_every_family(scene, every_family):
     scene.pods["awkward"] = Pod("".join(AWKWARD), [Container(device_ids=[uuid(0)])])
     text = scene.until(lambda m: len(m.select(UTIL)) == 3).text
-    result = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True, check=False)
+    result = subprocess.run(
+        ["promtool", "check", "metrics"], input=text, text=True, capture_output=True, check=False
+    )
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
 

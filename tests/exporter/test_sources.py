@@ -34,7 +34,9 @@ def test_the_kubelets_socket_can_be_absent_created_and_recreated(scene):
     for late in ("late-1", "late-2"):
         scene.holder(late, uuid(0))
         scene.kubelet.start()
-        scene.until(lambda m, late=late: m.value(UTIL, pod=late) == 0 and m.value(SOURCE_UP, source="kubelet"))
+        scene.until(
+            lambda m, late=late: m.value(UTIL, pod=late) == 0 and m.value(SOURCE_UP, source="kubelet")
+        )
         scene.kubelet.stop()
         assert scene.until_source("kubelet", 0).value(UTIL, pod="busy") == 30
 

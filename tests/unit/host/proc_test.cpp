@@ -44,6 +44,20 @@ TEST(ProcessTable, NoticesAReusedPidAtOnce) {
   EXPECT_FALSE(table.find(7).reused);
 }
 
+TEST(ProcessTable, ChecksAPidThatSeemsUnchangedWithinFiveRounds) {
+  test::Folder proc;
+  ProcessTable table(proc.path());
+  proc.start_process(7, "/../" + container_id(1));
+  table.find(7);
+  proc.end_process(7);
+  proc.start_process(7, "/../" + container_id(2));
+  for (int round = 0; round < 5; ++round) {
+    table.next_round();
+    table.find(7, true);
+  }
+  EXPECT_EQ(table.find(7).process->cgroup.container_id, container_id(2));
+}
+
 TEST(ProcessTable, KeepsTheContainerOfAProcessThatIsExiting) {
   test::Folder proc;
   ProcessTable table(proc.path());
