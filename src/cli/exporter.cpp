@@ -78,7 +78,6 @@ base::Result<> apply(const Flags& flags, exporter::Options& options) {
   options.node = base::valid_utf8(base::trim(options.node));
   if (utsname host{}; options.node.empty() && uname(&host) == 0) {
     options.node = CLI::detail::to_lower(base::valid_utf8(host.nodename));  // as the kubelet does
-    options.node_is_guessed = true;
   }
   return {};
 }

@@ -59,10 +59,8 @@ void Board::record_failure(unsigned index, const std::optional<base::Error>& why
   take_down([index](const Published& card) { return card.snapshot->info.index == index; }, why);
 }
 
-void Board::expire_stale_cards() {
-  take_down([this, now = base::steady_now()](const Published& card) { return is_stale(card, now); },
-            base::Error{"a call into the driver has not returned",
-                        "look for Xid errors in the kernel's log; the card may need a reset"});
+void Board::expire_stale_cards(const std::optional<base::Error>& why) {
+  take_down([this, now = base::steady_now()](const Published& card) { return is_stale(card, now); }, why);
 }
 
 bool Board::is_stale(const Published& card, base::Instant now) const {

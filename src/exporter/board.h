@@ -31,8 +31,8 @@ class Board {
   void record(const nvml::CardInfo& card, const meter::Poll& poll);
   // Takes the card at this index down, with a log line if `why` is given and it was not down already.
   void record_failure(unsigned index, const std::optional<base::Error>& why);
-  // Takes down, with a log line, each card whose polls have stopped.
-  void expire_stale_cards();
+  // The same for each card whose polls have stopped.
+  void expire_stale_cards(const std::optional<base::Error>& why);
 
   // Returns when every expected card has been polled once, or at the deadline.
   void await_first_polls(base::Instant deadline) const;

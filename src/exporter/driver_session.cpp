@@ -10,7 +10,7 @@ using nvml::Code;
 
 constexpr unsigned kMaxCards = 256;
 constexpr int kPollsBeforeUnhealthy = 10;
-constexpr int kPollsPerRetryOfOneCard = 60;  // a card that was reset can need a new session to come back
+constexpr int kPollsPerRetryOfLostCards = 60;  // a card that was reset can need a new session to come back
 
 base::Error explain(const nvml::Api& api, Code code) {
   switch (code) {
@@ -33,42 +33,35 @@ base::Error explain(const nvml::Api& api, Code code) {
 }  // namespace
 
 void DriverSession::supervise(const std::function<void(const nvml::Api&, unsigned)>& on_cards) {
+  std::unique_lock lock(mutex_);
   while (!api_) {
-    if (const auto loaded = nvml::load_api()) {
+    starting_since_ = base::steady_now();
+    lock.unlock();
+    const auto loaded = nvml::load_api();
+    lock.lock();
+    starting_since_.reset();
+    if (loaded) {
       api_ = *loaded;
     } else {
+      lock.unlock();
       sources_.report(Source::kNvml, base::fail(loaded.error()));
       std::this_thread::sleep_for(poll_interval_);
+      lock.lock();
     }
   }
-  std::unique_lock lock(mutex_);
-  const auto any_card = [this](auto test) {  // of those that have been polled since the last start
-    return std::ranges::any_of(outcomes_, [&](const auto& entry) {
-      return entry.second.generation == generation_ && test(entry.second.code);
-    });
-  };
   for (int polls_since_start = 0;; ++polls_since_start) {
     Code code = shared_failure();
-    const bool failing = any_card([](Code outcome) { return outcome != abi::NVML_SUCCESS; });
-    const bool needed =
-        open_cards_ == 0 || any_card(nvml::ends_session) || (failing && code != abi::NVML_SUCCESS);
-    const bool worth_a_try = failing && polls_since_start >= kPollsPerRetryOfOneCard;
-    if (needed || worth_a_try) {
+    if (wants_new_session(polls_since_start)) {
       polls_since_start = 0;
-      const unsigned cards = std::exchange(open_cards_, 0);
-      const bool quiet =
-          changed_.wait_for(lock, std::chrono::milliseconds(500), [this] { return users_ == 0; });
-      if (!quiet && !needed) {
-        open_cards_ = cards;
-      } else if (const Code started = start(lock); started != abi::NVML_SUCCESS) {
+      if (const Code started = start(lock); started != abi::NVML_SUCCESS) {
         code = started;
       } else {
+        changed_.notify_all();
         const unsigned count = open_cards_;
         lock.unlock();
         on_cards(*api_, count);
         lock.lock();
       }
-      changed_.notify_all();
     }
     report(lock, code);
     lock.unlock();
@@ -77,8 +70,24 @@ void DriverSession::supervise(const std::function<void(const nvml::Api&, unsigne
   }
 }
 
+// A session that still serves a card is never given up: a new one might not be had.
+bool DriverSession::wants_new_session(int polls_since_start) const {
+  unsigned failing = 0;
+  for (const auto& [index, outcome] : outcomes_) {
+    if (outcome.generation != generation_) continue;
+    if (nvml::ends_session(outcome.code)) return true;
+    if (outcome.code != abi::NVML_SUCCESS) ++failing;
+  }
+  if (failing < open_cards_) return false;
+  return open_cards_ == 0 || shared_failure() != abi::NVML_SUCCESS ||
+         polls_since_start >= kPollsPerRetryOfLostCards;
+}
+
 Code DriverSession::start(std::unique_lock<std::mutex>& lock) {
-  const bool in_use = users_ > 0;
+  open_cards_ = 0;
+  const bool in_use =
+      !changed_.wait_for(lock, std::chrono::milliseconds(500), [this] { return users_ == 0; });
+  starting_since_ = base::steady_now();
   lock.unlock();
   // Shutting down would free what a stuck call is still using.
   if (initialised_ && !in_use && api_->shutdown != nullptr) api_->shutdown();
@@ -88,6 +97,7 @@ Code DriverSession::start(std::unique_lock<std::mutex>& lock) {
   if (initialised_) code = api_->count(&count);
   if (code == abi::NVML_SUCCESS && count == 0) code = abi::NVML_ERROR_NOT_FOUND;
   lock.lock();
+  starting_since_.reset();
   if (code != abi::NVML_SUCCESS) return code;
   ++generation_;
   open_cards_ = std::min(count, kMaxCards);
@@ -116,6 +126,22 @@ void DriverSession::report(std::unique_lock<std::mutex>& lock, Code code) {
   lock.unlock();
   sources_.report(Source::kNvml, state);
   lock.lock();
+}
+
+bool DriverSession::check_open() {
+  std::unique_lock lock(mutex_);
+  const bool open = open_cards_ > 0;
+  const bool stuck =
+      starting_since_ && base::steady_now() - *starting_since_ > poll_interval_ * kPollsBeforeUnhealthy;
+  lock.unlock();
+  if (stuck) {
+    sources_.report(
+        Source::kNvml,
+        base::fail(
+            {"initialising NVML has not finished",
+             "look for Xid errors in the kernel's log; if it is only slow, turn on persistence mode"}));
+  }
+  return open;
 }
 
 unsigned DriverSession::enter(unsigned index) {

@@ -31,10 +31,14 @@ class DriverSession {
   unsigned enter(unsigned index);
   void leave(unsigned index, Outcome outcome);
 
+  // Whether the cards can be polled. Reports an initialisation that is stuck, which the supervisor can't.
+  bool check_open();
+
   // Set once NVML has failed for a while in a way that only a new container or process cures.
   [[nodiscard]] std::optional<base::Error> needs_restart() const;
 
  private:
+  [[nodiscard]] bool wants_new_session(int polls_since_start) const;
   nvml::Code start(std::unique_lock<std::mutex>& lock);
   [[nodiscard]] nvml::Code shared_failure() const;
   void report(std::unique_lock<std::mutex>& lock, nvml::Code code);
@@ -49,6 +53,7 @@ class DriverSession {
   unsigned generation_ = 0;
   unsigned open_cards_ = 0;  // 0 while NVML is not to be used
   unsigned users_ = 0;
+  std::optional<base::Instant> starting_since_;
   std::map<unsigned, Outcome> outcomes_;                            // of each card's latest poll
   std::optional<std::pair<base::Instant, base::Error>> incurable_;  // since when, and what
 };

@@ -81,11 +81,12 @@ void watch_api_server(State& state) {
     board.edit_directory([&](Directory& directory) { directory.set_pods_current(result.has_value()); });
     state.sources.report(Source::kApiServer, result);
   };
-  // A pod's host name is the pod's, and a watch of a node by that name would find nothing, for ever.
+  // In a pod, the node has at least that pod. If it has none its name is wrong, and a watch would stay
+  // silent.
   base::Result<> node_is_right;
   const auto check_node = [&](bool has_pods) {
     node_is_right = {};
-    if (has_pods || !options.node_is_guessed || !options.kubeconfig.empty()) return;
+    if (has_pods || !options.kubeconfig.empty()) return;
     node_is_right = base::fail({fmt::format("no pod runs on a node named \"{}\"", options.node),
                                 "set NODE_NAME from spec.nodeName on the exporter's container"});
   };
@@ -129,9 +130,11 @@ void watch_api_server(State& state) {
 
 void keep_house(State& state) {
   constexpr base::Duration kSweepEvery = 2 * meter::kLongestHold;  // a name outlasts any wait for it
+  const base::Error hung{"a call into the driver has not returned",
+                         "look for Xid errors in the kernel's log; the card may need a reset"};
   for (base::Instant last_sweep = state.started;;) {
     await_beat(state, state.options.poll_interval);
-    state.board.expire_stale_cards();
+    state.board.expire_stale_cards(state.driver.check_open() ? std::optional(hung) : std::nullopt);
     if (state.options.per_pod) state.pids.refresh();
     if (base::steady_now() - last_sweep < kSweepEvery) continue;
     state.board.edit_directory([](Directory& directory) { directory.sweep(); });

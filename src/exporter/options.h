@@ -18,7 +18,6 @@ struct Options {
   std::string kubelet_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   std::string kubeconfig;  // empty: the pod's service account
   std::string node;
-  bool node_is_guessed = false;  // it is only the host's name
 
   // A card that has not answered for this long is down, and its figures are dropped.
   [[nodiscard]] base::Duration stale_after() const { return 3 * poll_interval + std::chrono::seconds(2); }

@@ -2,6 +2,7 @@
 
 #include "expose/json.h"
 #include "expose/prometheus.h"
+#include "http/limits.h"
 
 namespace submeter::exporter {
 namespace {
@@ -24,7 +25,7 @@ http::Response route(const State& state, const http::Request& request) {
   if (request.path == "/api/v1/snapshot") {
     return {200, expose::to_json(snapshot(state), request.local), "application/json"};
   }
-  if (request.path == "/health") {
+  if (request.path == http::kProbePath) {
     const auto problem = state.driver.needs_restart();
     return problem ? http::Response{503, problem->text() + "\n"} : http::Response{200, "OK\n"};
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 
 #include "base/clock.h"
@@ -20,6 +21,8 @@ constexpr std::chrono::seconds kResponseTimeout{10};
 constexpr std::chrono::seconds kIdleTimeout{120};
 constexpr int kRequestsPerSecond = 20;
 constexpr int kRequestBurst = 100;
+// Never refused for its address's sake: the kubelet probes from one that host-network pods share.
+constexpr std::string_view kProbePath = "/health";
 
 // Allows each peer a burst of requests, and then a steady rate.
 class RateLimiter {

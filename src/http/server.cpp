@@ -115,18 +115,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   Response answer(const wire::request<wire::empty_body>& request) {
-    if (!local_ && !shared_.rate.admit(peer_, base::steady_now())) {
-      return {429, fmt::format("at most {} requests a second from one address\n", kRequestsPerSecond)};
-    }
-    if (const auto unsent = shared_.unsent.find(peer_);
-        unsent != shared_.unsent.end() && unsent->second > kMaxUnsentBytesPerPeer) {
-      return {429, fmt::format("this address has left over {} bytes unread\n", kMaxUnsentBytesPerPeer)};
-    }
+    const std::string_view target = request.target();
+    const std::string_view path = target.substr(0, target.find('?'));
+    if (const auto refused = path != kProbePath ? over_limit() : std::nullopt) return *refused;
     if (request.method() != wire::verb::get && request.method() != wire::verb::head) {
       return {405, "only GET and HEAD are served\n"};
     }
-    const std::string_view target = request.target();
-    return shared_.handler({target.substr(0, target.find('?')), local_});
+    return shared_.handler({path, local_});
+  }
+
+  std::optional<Response> over_limit() {
+    if (!local_ && !shared_.rate.admit(peer_, base::steady_now())) {
+      return Response{429,
+                      fmt::format("at most {} requests a second from one address\n", kRequestsPerSecond)};
+    }
+    const auto unsent = shared_.unsent.find(peer_);
+    if (unsent == shared_.unsent.end() || unsent->second <= kMaxUnsentBytesPerPeer) return std::nullopt;
+    return Response{429, fmt::format("this address has left over {} bytes unread\n", kMaxUnsentBytesPerPeer)};
   }
 
   void send() {

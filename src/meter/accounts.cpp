@@ -133,11 +133,10 @@ void Accounts::update_running(const Directory& directory, const nvml::CardInfo& 
     for (const base::ContainerName& name : directory.holders(card)) {
       const auto known = series_.find(name);
       if (known != series_.end() && known->second.running) continue;
-      const kube::Container* const status = directory.status(name);
-      if ((status != nullptr && status->state == State::kEnded) || in_doubt(name)) continue;
+      if (directory.has_ended(name) || in_doubt(name)) continue;
       Series& series = series_of(name, now);
       series.running = true;
-      if (status != nullptr) note_instance(series, status->id);
+      if (const kube::Container* status = directory.status(name)) note_instance(series, status->id);
     }
   }
   for (auto& [name, series] : series_) {

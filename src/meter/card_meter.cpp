@@ -16,7 +16,7 @@ double ratio(base::Duration part, base::Duration whole) {
   return whole.count() > 0 ? std::min(base::seconds(part) / base::seconds(whole), 1.0) : 0;
 }
 
-std::vector<MissingReading> missing_readings(const nvml::Reading& reading) {
+std::vector<MissingReading> missing_readings(const nvml::Reading& reading, std::optional<nvml::Gap> shares) {
   std::vector<MissingReading> missing;
   const auto check = [&missing](std::string_view name, const auto& part) {
     if (!part && part.error() != nvml::Gap::kNotAsked) missing.push_back({name, part.error()});
@@ -24,7 +24,7 @@ std::vector<MissingReading> missing_readings(const nvml::Reading& reading) {
   check("memory", reading.memory);
   check("processes", reading.processes);
   check("utilization", reading.activity);
-  if (reading.activity) check("process_utilization", reading.activity->shares);
+  if (shares && shares != nvml::Gap::kNotAsked) missing.push_back({"process_utilization", *shares});
   check("energy", reading.energy);
   if (reading.processes) {
     if (std::ranges::any_of(*reading.processes,
@@ -106,6 +106,8 @@ void CardMeter::enter_work(const nvml::CardInfo& card, const Poll& poll) {
     card_busy_.add(latest_interval_, activity.busy);
     card_observed_.add(latest_interval_, activity.observed);
     if (activity.shares) shares_observed_.add(latest_interval_, activity.observed);
+    if (!activity.shares && activity.shares.error() == nvml::Gap::kFailed)
+      unshared_busy_.add(latest_interval_, activity.busy);
     if (!activity.before_start) ownerless.busy = activity.busy;
 
     // After an outage, the energy covers more time than the samples do. Only their part can be shared out.
@@ -130,7 +132,7 @@ void CardMeter::enter_work(const nvml::CardInfo& card, const Poll& poll) {
   accounts_.post_to_nobody(ownerless);
 
   const base::Instant window_start = std::min(now - options_.window, latest_interval_);
-  for (Recent* recent : {&card_busy_, &card_observed_, &shares_observed_})
+  for (Recent* recent : {&card_busy_, &card_observed_, &shares_observed_, &unshared_busy_})
     recent->forget_before(window_start);
   accounts_.forget_recent_before(window_start);
 }
@@ -165,7 +167,19 @@ void CardMeter::note_what_was_read(const Poll& poll) {
   note(energy_read_, reading.energy);
   if (reading.activity && !has_samples(reading)) return;
   note(activity_read_, reading.activity);
-  note(shares_read_, reading.activity ? reading.activity->shares : nvml::missing(reading.activity.error()));
+  const auto& shares = reading.activity ? reading.activity->shares : nvml::missing(reading.activity.error());
+  note(shares_read_, shares);
+  shares_gap_ = shares || !reading.activity ? std::nullopt : std::optional(shares.error());
+  if (shares_miss_too_much()) {
+    shares_read_.reset();
+    shares_gap_ = shares_gap_.value_or(nvml::Gap::kFailed);
+  }
+}
+
+// Shares that fail whenever there is work would leave the idle intervals, and every container would read 0.
+bool CardMeter::shares_miss_too_much() const {
+  const base::Duration missed = unshared_busy_.sum();
+  return missed * 4 > card_busy_.sum() && missed * 100 > card_observed_.sum();
 }
 
 bool CardMeter::is_fresh(std::optional<base::Instant> last_read) const {
@@ -173,7 +187,8 @@ bool CardMeter::is_fresh(std::optional<base::Instant> last_read) const {
 }
 
 CardSnapshot CardMeter::card_figures(const nvml::CardInfo& card, const nvml::Reading& reading) const {
-  CardSnapshot snapshot{.info = card, .up = true, .start = start_, .missing = missing_readings(reading)};
+  CardSnapshot snapshot{
+      .info = card, .up = true, .start = start_, .missing = missing_readings(reading, shares_gap_)};
   if (reading.memory) {
     snapshot.total_memory = reading.memory->total;
     snapshot.reserved_memory = reading.memory->reserved;

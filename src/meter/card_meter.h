@@ -36,6 +36,7 @@ class CardMeter {
   void note_what_was_read(const Poll& poll);
 
   [[nodiscard]] bool is_fresh(std::optional<base::Instant> last_read) const;
+  [[nodiscard]] bool shares_miss_too_much() const;
   [[nodiscard]] CardSnapshot card_figures(const nvml::CardInfo& card, const nvml::Reading& reading) const;
   [[nodiscard]] ContainerSnapshot container_figures(const Series& series, bool listed,
                                                     std::optional<base::Duration> observed) const;
@@ -52,6 +53,8 @@ class CardMeter {
   Recent card_busy_;
   Recent card_observed_;
   Recent shares_observed_;
+  Recent unshared_busy_;  // of intervals whose shares failed
+  std::optional<nvml::Gap> shares_gap_;
   // When each was last read.
   std::optional<base::Instant> processes_read_;
   std::optional<base::Instant> activity_read_;

@@ -134,6 +134,11 @@ const kube::Container* Directory::status(const base::ContainerName& name) const 
   return pods_current_ ? find(name) : nullptr;
 }
 
+bool Directory::has_ended(const base::ContainerName& name) const {
+  const kube::Container* const container = find(name);
+  return container != nullptr && container->state == kube::Container::State::kEnded;
+}
+
 const kube::Container* Directory::find(const base::ContainerName& name) const {
   const auto uid = uid_of_pod_.find({name.ns, name.pod});
   const auto pod = uid != uid_of_pod_.end() ? pods_.find(uid->second) : pods_.end();

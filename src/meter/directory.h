@@ -50,6 +50,8 @@ class Directory {
 
   // Null unless the API server is being watched and has the container.
   [[nodiscard]] const kube::Container* status(const base::ContainerName& name) const;
+  // By the API server's last word, however old: the kubelet lists finished pods too.
+  [[nodiscard]] bool has_ended(const base::ContainerName& name) const;
   // The containers that were given this card or a MIG instance of it. One can appear twice.
   [[nodiscard]] std::vector<base::ContainerName> holders(const nvml::CardInfo& card) const;
 

@@ -14,6 +14,7 @@ constexpr base::Duration kLongestPeriod = 1s;  // nvml.h: between 1/6 s and 1 s,
 constexpr base::Duration kRingLength = 12s;
 constexpr base::Duration kClockSlack = 1s;  // a timestamp further in the future is garbage
 constexpr base::Duration kSameSample = 1ms;
+constexpr int kShareRetries = 3;  // polls
 
 unsigned long long driver_time(base::WallTime time) {
   return time.time_since_epoch().count();
@@ -38,7 +39,7 @@ void distrust_if_ownerless(Activity& activity) {
 
 Part<Activity> ActivityReader::read(Calls& calls, bool by_process) {
   const base::Now now = clock_();
-  if (first_) cursor_ = now.wall - kLongestPeriod;            // so that there is a gauge from the start
+  if (!cursor_) cursor_ = now.wall - kLongestPeriod;          // so that there is a gauge from the start
   if (*cursor_ > now.wall + kClockSlack) cursor_ = now.wall;  // the clock was set back
 
   auto ticks = ticks_after(calls, *cursor_);
@@ -51,7 +52,7 @@ Part<Activity> ActivityReader::read(Calls& calls, bool by_process) {
   }  // else the next sample is not due yet, or one call failed: the ring keeps it for the next poll
   if (!activity) return activity;
   distrust_if_ownerless(*activity);
-  activity->before_start = std::exchange(first_, false);
+  activity->before_start = !std::exchange(counting_, counting_ || activity->observed > 0s);
   return activity;
 }
 
@@ -65,6 +66,11 @@ Part<Activity> ActivityReader::from_ring(Calls& calls, std::vector<Tick> ticks, 
     ticks.insert(ticks.end(), later->begin(), later->end());
   }
   if (calls.fault()) return missing(Gap::kFailed);
+  // The ring keeps the samples for a while, so a failure that passes need not cost anybody's share.
+  const bool failed = !activity.shares && activity.shares.error() == Gap::kFailed;
+  share_failures_ = failed ? std::min(share_failures_, kShareRetries) + 1 : 0;
+  if (failed && share_failures_ <= kShareRetries && ticks.back().time - *cursor_ < kRingLength / 2)
+    return Activity{};
 
   const base::Duration period = period_with(ticks);
   for (const Tick& tick : ticks) {

@@ -39,7 +39,8 @@ class ActivityReader {
   Clock clock_;
   std::optional<base::WallTime> cursor_;  // everything up to here has been read
   std::optional<base::Instant> last_tick_read_;
-  bool first_ = true;
+  int share_failures_ = 0;  // in a row
+  bool counting_ = false;
   std::deque<base::Duration> recent_gaps_;
   unsigned tick_capacity_ = 128;
   unsigned share_capacity_ = 128;

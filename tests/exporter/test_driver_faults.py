@@ -1,5 +1,7 @@
 """A driver that misbehaves costs only what it must."""
 
+import contextlib
+import fcntl
 import time
 
 import pytest
@@ -103,6 +105,28 @@ def test_health_fails_when_only_a_restart_would_help(scene, fault):
     scene.driver.simctl("clear")
     eventually(lambda: scene.exporter.get("/health")[0] == 200)
     scene.until(lambda m: m.value(GPU_UP) == 1)
+
+
+def test_a_lost_card_never_costs_the_others_their_session(scene):
+    scene.cards({}, {})
+    scene.worker("b", gpu=1, busy_percent=100)
+    scene.start("--poll-interval=100")
+    scene.until(lambda m: m.by("gpu", GPU_UP) == {"0": 1, "1": 1})
+    scene.driver.simctl("fault", "mismatch")  # an upgraded driver: open sessions work, new ones are refused
+    scene.driver.simctl("fault", "lost", 0)
+    assert scene.until(lambda m: (m.value(BUSY) or 0) > 8).value(SOURCE_UP, source="nvml") == 1
+
+
+def test_an_initialisation_that_hangs_is_logged(scene):
+    scene.cards()
+    with contextlib.ExitStack() as stack:
+        for file in (scene.folder / "driver").iterdir():
+            if file.is_file():
+                fcntl.flock(stack.enter_context(file.open()), fcntl.LOCK_EX)
+        scene.start()
+        scene.until_source("nvml", 0)
+        assert "initialising NVML has not finished" in scene.warnings("nvml")[0]
+    scene.until(lambda m: m.value(GPU_UP) == 1 and m.value(SOURCE_UP, source="nvml") == 1)
 
 
 def test_garbage_samples_change_no_figure(two_cards):

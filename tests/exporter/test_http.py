@@ -95,10 +95,11 @@ def test_a_client_with_too_many_connections_loses_its_own(exporter):
 def test_a_client_that_asks_too_fast_is_refused_and_others_are_not(exporter):
     statuses = []
     eventually(
-        lambda: statuses.extend(exporter.get("/health", "127.0.0.2")[0] for _ in range(50)) or 429 in statuses
+        lambda: statuses.extend(exporter.get("/", "127.0.0.2")[0] for _ in range(50)) or 429 in statuses
     )
     assert statuses[:100] == [200] * 100
-    assert exporter.get("/health", "127.0.0.3")[0] == 200
+    assert exporter.get("/", "127.0.0.3")[0] == 200
+    assert {exporter.get("/health", "127.0.0.2")[0] for _ in range(50)} == {200}
 
 
 def test_a_client_that_does_not_read_cannot_pile_up_responses(scene):

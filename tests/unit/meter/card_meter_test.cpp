@@ -52,6 +52,7 @@ class Meter : public testing::Test {
       poll.reading = {nvml::Memory{{9000}, {}, {1000}}, processes,
                       nvml::Activity{1s, static_cast<int>(percent) * 10ms, shares},
                       base::Microjoules{1'000'000} * (idle_watts + percent)};
+      if (shares_fail) poll.reading.activity->shares = nvml::missing(nvml::Gap::kFailed);
       card = meter.update(info, poll, directory);
     }
   }
@@ -74,6 +75,7 @@ class Meter : public testing::Test {
 
   nvml::CardInfo info{.uuid = "GPU-x", .power_limit = base::Milliwatts{1'000'000}};
   double idle_watts = 100;
+  bool shares_fail = false;
   base::Now now;
   Directory directory;
   CardMeter meter{{}};
@@ -194,6 +196,25 @@ TEST_F(Meter, AFinishedPodThatTheKubeletStillListsHasNoSeries) {
   hold("a");
   run(1, {});
   EXPECT_EQ(find("a"), nullptr);
+  directory.set_pods_current(false);
+  directory.set_logs_current(true);
+  run(1, {});
+  EXPECT_EQ(find("a"), nullptr);
+}
+
+TEST_F(Meter, SharesThatFailWheneverThereIsWorkGiveNoZero) {
+  directory.put_pod(running_pod("a", 1, 1));
+  for (int burst = 0; burst < 5; ++burst) {
+    shares_fail = true;
+    run(1, {{in(1, 1), 50}});
+    shares_fail = false;
+    run(1, {{in(1, 1), 0}});
+  }
+  EXPECT_FALSE(row("a").utilization || row("a").busy || row("a").idle);
+  ASSERT_EQ(card.missing.size(), 1);
+  EXPECT_EQ(card.missing[0].reading, "process_utilization");
+  run(30, {{in(1, 1), 50}});
+  EXPECT_EQ(row("a").utilization, 0.5);
 }
 
 TEST_F(Meter, ThePodUidStandsInForAnUnknownContainerId) {

@@ -135,6 +135,18 @@ TEST(MeterProperty, CountersNeverFallAndPartsAddUpToTheCard) {
   EXPECT_GT(sums_checked, 1000);
 }
 
+TEST(MeterOnTheRing, AFailureThatPassesCostsNobodysShare) {
+  World world({});
+  world.poll();
+  world.start_process(1, 0.8);
+  for (int second = 0; second < 10; ++second) {
+    world.set_fault(second >= 3 && second < 6 ? Fault::kNoShares : Fault::kNone);
+    world.wait(1s);
+    EXPECT_EQ(world.poll()->unattributed_busy, 0s);
+  }
+  EXPECT_NEAR(base::seconds(*world.poll()->containers.at(0).busy), world.truth().at(1).sampled, 0.2);
+}
+
 // One run of ten minutes. Adds each pod's error against the ring, in points, to `errors` by the pod's rank.
 void run_ten_minutes(std::uint64_t seed, std::map<std::string, std::vector<double>>& errors) {
   sim::Random random{seed};
