@@ -44,7 +44,9 @@ class Pod:
                     "state": {container.state: {}},
                 }
             )
-        fields = {f'k:{{"name":"SETTING_{n}"}}': {".": {}, "f:name": {}, "f:value": {}} for n in range(60)}
+        fields: dict[str, Any] = {
+            f'k:{{"name":"SETTING_{n}"}}': {".": {}, "f:name": {}, "f:value": {}} for n in range(60)
+        }
         metadata = {
             "name": self.name,
             "namespace": self.namespace,

@@ -12,7 +12,7 @@ from ctypes import byref, c_float, c_int, c_uint, c_uint64, c_void_p, create_str
 
 nvml = ctypes.CDLL("libnvidia-ml.so.1")
 cuda = ctypes.CDLL("libcuda.so.1")
-spin_kernel = c_void_p()
+thread = threading.local()
 
 
 def pids():
@@ -107,13 +107,13 @@ def timed_lists(count):
 
 
 def start_cuda():
-    context, module = c_void_p(), c_void_p()
+    context, module, thread.spin_kernel = c_void_p(), c_void_p(), c_void_p()
     return (
         cuda.cuInit(0)
         or cuda.cuDevicePrimaryCtxRetain(byref(context), 0)
         or cuda.cuCtxSetCurrent(context)
         or cuda.cuModuleLoadData(byref(module), b".version 6.0\n.visible .entry spin(.param .u64 ns) {}")
-        or cuda.cuModuleGetFunction(byref(spin_kernel), module, b"spin")
+        or cuda.cuModuleGetFunction(byref(thread.spin_kernel), module, b"spin")
     )
 
 
@@ -143,7 +143,7 @@ def free(pointer):
 def launch(milliseconds):
     nanoseconds = c_uint64(int(milliseconds * 1e6))
     parameters = (c_void_p * 1)(ctypes.addressof(nanoseconds))
-    return cuda.cuLaunchKernel(spin_kernel, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
+    return cuda.cuLaunchKernel(thread.spin_kernel, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
 
 
 def synchronize():

@@ -111,7 +111,7 @@ TEST(LogName, SurvivesBeingCutTo255Bytes) {
   for (const size_t length : {200U, 240U, 253U}) {
     const std::string pod(length, 'p');
     const auto log = parse_log_name((pod + "_ml_main-" + container_id(1)).substr(0, 251) + ".log",
-                                    "/var/log/pods/ml_" + pod + "_" + test::kUid + "/main/0.log");
+                                    fmt::format("/var/log/pods/ml_{}_{}/main/0.log", pod, test::kUid));
     ASSERT_TRUE(log);
     EXPECT_EQ(log->name, (base::ContainerName{"ml", pod, "main"}));
     EXPECT_EQ(log->container_id, container_id(1).substr(0, length < 242 ? 242 - length : 0));
