@@ -1,9 +1,11 @@
 """The measurements. Each drives the shipped binary from outside."""
 
 import http.client
+import multiprocessing
 import os
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from bench.fleet import CONTAINERS, Fleet
@@ -76,15 +78,22 @@ def millicores(fleet: Fleet, exporter: Exporter, seconds: int) -> tuple[float, f
     return (cpu_seconds(exporter) - cpu - in_driver) * scale, in_driver * scale
 
 
-def latency_ms(exporter: Exporter, count: int, path: str, encoding: str) -> tuple[float, float]:
-    """The median and the 99th percentile, to the last byte, with a pause between requests."""
-    connection, times = exporter.connect(), []
+def timed_requests_ms(port: int, count: int, path: str, encoding: str) -> list[float]:
+    connection, times = http.client.HTTPConnection("127.0.0.1", port, timeout=20), []
     for _ in range(count):
         began = time.perf_counter()
         fetch(connection, path, encoding)
         times.append((time.perf_counter() - began) * 1000)
         time.sleep(0.005)
     connection.close()
+    return times
+
+
+def latency_ms(exporter: Exporter, count: int, path: str, encoding: str) -> tuple[float, float]:
+    """The median and the 99th percentile, to the last byte, with a pause between requests."""
+    # In this process, the client would wait for the interpreter lock while the simulated kubelet has it.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
+        times = client.submit(timed_requests_ms, exporter.port, count, path, encoding).result()
     return statistics.median(times), statistics.quantiles(times, n=100)[98]
 
 

@@ -1,6 +1,8 @@
 #include "exporter/loops.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <random>
 #include <thread>
 
@@ -16,9 +18,9 @@ namespace {
 using namespace std::chrono_literals;
 using meter::Directory;
 
-// Sleeps until the next multiple of `period` since the start. Loops that share a beat wake the CPU once.
-void await_beat(const State& state, base::Duration period) {
-  std::this_thread::sleep_for(period - (base::steady_now() - state.started) % period);
+// Sleeps until `phase` before the next multiple of `period` since the start.
+void await_beat(const State& state, base::Duration period, base::Duration phase = {}) {
+  std::this_thread::sleep_for(period - (base::steady_now() - state.started + phase) % period);
 }
 
 }  // namespace
@@ -27,7 +29,10 @@ void poll_card(State& state, const nvml::Api& api, unsigned index) {
   const Options& options = state.options;
   nvml::CardReader reader(api, index, options.per_pod, base::now);
   Identifier identifier(options.proc_root);
-  for (unsigned last_generation = 0;; await_beat(state, options.poll_interval)) {
+  // Cards take turns, so that the driver's lock and the CPUs are never wanted by all at once. Steps of the
+  // golden ratio spread any number of them evenly.
+  const base::Duration phase = base::scaled(options.poll_interval, std::fmod(index * std::numbers::phi, 1));
+  for (unsigned last_generation = 0;; await_beat(state, options.poll_interval, phase)) {
     const unsigned generation = state.driver.enter(index);
     if (std::exchange(last_generation, generation) != generation) reader.detach();
     auto reading = reader.read();
