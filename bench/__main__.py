@@ -56,8 +56,9 @@ def soak(minutes: int) -> bool:
         fleet.populate()
         exporter = fleet.start_exporter()
         print(f"100,000 scrapes and {minutes * 30} new pods in {minutes} minutes", flush=True)
-        memory, descriptors = zip(*measure.soak(fleet, exporter, minutes, 100_000))
+        memory, heap, descriptors = zip(*measure.soak(fleet, exporter, minutes, 100_000))
         print("  resident MiB by minute:", *(f"{mib:.1f}" for mib in memory))
+        print("  of that, not of files: ", *(f"{mib:.1f}" for mib in heap))
         print("  descriptors by minute: ", *descriptors)
         results = [
             show(f"growth after minute {SETTLED}, MiB", memory[-1] - memory[SETTLED - 1], 0.5),

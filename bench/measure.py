@@ -97,8 +97,8 @@ def latency_ms(exporter: Exporter, count: int, path: str, encoding: str) -> tupl
     return statistics.median(times), statistics.quantiles(times, n=100)[98]
 
 
-def soak(fleet: Fleet, exporter: Exporter, minutes: int, scrapes: int) -> list[tuple[float, int]]:
-    """Each minute's median of resident MiB and of open descriptors. A new pod starts every other second."""
+def soak(fleet: Fleet, exporter: Exporter, minutes: int, scrapes: int) -> list[tuple[float, ...]]:
+    """Each minute's median of resident MiB, heap MiB and descriptors. A pod starts every other second."""
     by_minute, began = [], time.monotonic()
     for minute in range(minutes):
         readings = []
@@ -106,12 +106,12 @@ def soak(fleet: Fleet, exporter: Exporter, minutes: int, scrapes: int) -> list[t
             connection = exporter.connect()
             for _ in range(-(-scrapes // (minutes * 60))):
                 fetch(connection)
-            readings.append((memory_mib(exporter, "VmRSS"), descriptors(exporter)))
+            readings.append(
+                (memory_mib(exporter, "VmRSS"), memory_mib(exporter, "RssAnon"), descriptors(exporter))
+            )
             connection.close()
             if second % 2 == 0:
                 fleet.replace_oldest_pod()
             time.sleep(max(0, began + minute * 60 + second + 1 - time.monotonic()))
-        by_minute.append(
-            (statistics.median(r[0] for r in readings), statistics.median_low(r[1] for r in readings))
-        )
+        by_minute.append(tuple(statistics.median_low(column) for column in zip(*readings)))
     return by_minute

@@ -23,6 +23,7 @@ target_compile_options(kubelet_protocol PRIVATE -w)
 target_link_libraries(kubelet_protocol PUBLIC third_party)
 
 submeter_layer(http USES submeter_base)
+target_compile_options(submeter_http PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # GCC 14, in Asio
 submeter_layer(nvml USES submeter_base)
 submeter_layer(host USES submeter_base)
 submeter_layer(kube USES submeter_http kubelet_protocol)

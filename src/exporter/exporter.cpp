@@ -47,6 +47,8 @@ void start_threads(State& state) {
 
 base::Result<> run(Options options) {
   mallopt(M_ARENA_MAX, 2);  // glibc would give each thread an arena, and each arena keeps its own free pages
+  mallopt(M_MMAP_THRESHOLD,
+          128 * 1024);  // left to adapt, it moves scrapes' buffers to the heap, which keeps them
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGHUP, SIG_IGN);
   sigset_t stop;
