@@ -60,8 +60,10 @@ def soak(minutes: int) -> bool:
         print("  resident MiB by minute:", *(f"{mib:.1f}" for mib in memory))
         print("  of that, not of files: ", *(f"{mib:.1f}" for mib in heap))
         print("  descriptors by minute: ", *descriptors)
+        # The kernel can drop a file's pages at any time, and that must not hide a heap that grows.
+        growth = max(series[-1] - series[SETTLED - 1] for series in (memory, heap))
         results = [
-            show(f"growth after minute {SETTLED}, MiB", memory[-1] - memory[SETTLED - 1], 0.5),
+            show(f"growth after minute {SETTLED}, MiB", growth, 0.5),
             show("descriptors gained", descriptors[-1] - descriptors[0], 0),
             show(MEMORY, measure.memory_mib(exporter, "VmHWM"), TARGETS[MEMORY]),
         ]
