@@ -36,7 +36,6 @@ test: build-tests
 	$(PYTHON) -m pytest -n 4 $(TESTS)
 
 e2e: build
-	@scripts/setup.sh run test
 	tests/e2e/run.sh
 
 bench: build

@@ -25,23 +25,11 @@ fetch_conda_packages() {
   ln -sf ../conda/bin/python ../conda/bin/gpustat "$DIR/bin/"
 }
 
-# Private lists and dpkg-deb -x leave the machine's apt state alone and install no driver.
+# Only unpacked, so that no driver is installed.
 fetch_nvidia_smi() {
-  local apt=$DIR/apt keyring=/usr/share/keyrings/debian-archive-keyring.gpg mirror
-  [[ -e $keyring ]] || die "$keyring is missing; install the package debian-archive-keyring"
+  local apt=$DIR/apt version
   echo "Fetching nvidia-smi from Debian 12's non-free section"
-  # shellcheck disable=SC2016 # $(REPO_URI) is apt's placeholder: reuse the configured mirror
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/\/debian\/$/ && !seen++')
-  rm -rf "$apt"
-  mkdir -p "$apt"/{lists/partial,cache/archives/partial,none}
-  : >"$apt/status"
-  echo "deb [signed-by=$keyring] ${mirror:-http://deb.debian.org/debian} bookworm non-free" >"$apt/sources.list"
-  local options=(-qq -o Dir::Etc::SourceList="$apt/sources.list" -o Dir::Etc::SourceParts="$apt/none"
-    -o Dir::State::Lists="$apt/lists" -o Dir::State::status="$apt/status" -o Dir::Cache="$apt/cache")
-  apt-get "${options[@]}" update
-  if ((EUID == 0)); then chown _apt "$apt"; fi # apt downloads as this user
-  (cd "$apt" && apt-get "${options[@]}" download nvidia-smi)
-  local version
+  "$(dirname "$0")/download-debs.sh" "$apt" "bookworm non-free" nvidia-smi
   version=$(dpkg-deb -f "$apt"/nvidia-smi_*.deb Version)
   [[ $version == "$SMI_BRANCH".* ]] || die "Debian now has nvidia-smi $version; the simulator knows $SMI_BRANCH"
   dpkg-deb -x "$apt"/nvidia-smi_*.deb "$apt/unpacked"
